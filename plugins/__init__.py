@@ -1,0 +1,1 @@
+"""The built-in plugins. Of the host they import only its public API."""

@@ -1,0 +1,1 @@
+"""Cells, slots and prompts: pure functions, no I/O."""
