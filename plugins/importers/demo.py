@@ -1,4 +1,4 @@
-"""The built-in dataset: drawn flags, and model-written questions and passages on their countries."""
+"""The built-in dataset: drawn flags, with model-written questions and passages."""
 
 import random
 from collections.abc import Iterator

@@ -23,9 +23,10 @@ def extension(path: Path) -> str:
 @contextmanager
 def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """Name the file when it turns out to be missing, unreadable or damaged."""
+    faults += (OSError, EOFError, zlib.error)
     try:
         yield
-    except (OSError, EOFError, zlib.error, *faults) as error:
+    except faults as error:
         cause = getattr(error, "strerror", None) or error
         raise TrackerError(f"{path} cannot be read: {cause}") from error
 

@@ -20,6 +20,7 @@ from tracker_plugins.importers import cells
 from tracker_plugins.importers.demo import Demo
 from tracker_plugins.importers.files import extension, reading
 from tracker_plugins.importers.lost_in_the_middle import LostInTheMiddle
+from tracker_plugins.importers.m2kr import M2kr
 from tracker_plugins.importers.plain_ids import Ids
 from tracker_plugins.importers.plain_images import ImageFolder, image_name
 from tracker_plugins.importers.rankings import plain_ranking
@@ -33,7 +34,7 @@ class Plain(Importer):
 
     def recognises(self, source: str) -> bool:
         path = Path(source)
-        if Demo().recognises(source):
+        if Demo().recognises(source) or M2kr().recognises(source):
             return False
         if path.is_dir():
             return bool(_candidates(path, "questions") or _candidates(path, "passages"))

@@ -195,7 +195,8 @@ class Trec(Importer):
             )
         # From both ends, because E-VQA's passage ids hold spaces.
         question, _, rest = line.split(None, 2)
-        passage, _, score, _ = rest.rsplit(None, 3)
+        passage, rank, score, _ = rest.rsplit(None, 3)
+        cells.number(rank, "the rank")  # unused, but it shows that the fields line up
         return (
             cells.identifier(question, "the question id"),
             sys.intern(cells.identifier(passage, "the passage id")),

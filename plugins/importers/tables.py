@@ -137,7 +137,7 @@ class Table:
         rest = lines(self.path)
         top = list(islice(rest, HEADER_SEARCH_LINES))
         number, delimiter = self._find_header(top)
-        reader = csv.reader(
+        reader: Iterator[list[Any]] = csv.reader(
             chain(top[number:], rest), delimiter=delimiter, skipinitialspace=True, strict=True
         )
         try:
@@ -146,7 +146,6 @@ class Table:
             names = self._match(header, self.where(number))
             width = max(index for index, name in enumerate(header, 1) if name.strip())
             getter = itemgetter(*(header.index(name) if name else -1 for name in names))
-            row: list[Any]
             for row in reader:
                 number += 1
                 if row == header or not (row and (row[0].strip() or "".join(row).strip())):
