@@ -20,10 +20,10 @@ class Bm25Retriever(tracker.Retriever):
         import bm25s
 
         self._stopwords = frozenset(bm25s.stopwords.STOPWORDS_EN)
-        # The empty term is in no passage. It keeps bm25s working on a corpus without words.
-        vocabulary = {"": 0}
+        vocabulary = {"": 0}  # stands in for a passage without words, which bm25s cannot index
         documents = [
             [vocabulary.setdefault(term, len(vocabulary)) for term in self._terms(p.titled_text)]
+            or [0]
             for p in passages
         ]
         self._bm25 = bm25s.BM25(k1=self.k1, b=self.b)

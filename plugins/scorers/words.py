@@ -22,11 +22,15 @@ class WordsScorer(tracker.Scorer):
     """An accepted answer appears as whole words, or the first number lies in answer_range."""
 
     def score(self, prediction: str, labels: tracker.Labels) -> bool:
-        # A cited passage, as in "see [3]", follows the slot: it must never pass for the answer 3.
-        prediction = _PASSAGE_LABEL.sub(" ", prediction)
+        prediction = without_citations(prediction)
         if any(_contains_words(prediction, answer) for answer in labels.answers):
             return True
         return labels.answer_range is not None and _lies_within(prediction, labels.answer_range)
+
+
+def without_citations(prediction: str) -> str:
+    """A passage's label, as in "see [3]", follows its slot, and must not pass for the answer 3."""
+    return _PASSAGE_LABEL.sub(" ", prediction)
 
 
 def _lies_within(prediction: str, answer_range: tuple[float, float]) -> bool:
