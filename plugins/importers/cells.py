@@ -124,7 +124,9 @@ def number(value: object, column: str) -> float:
     with suppress(ValueError):
         if math.isfinite(found := float(written.replace(",", "."))):
             return found
-    raise BadCell(f"{column} {written!r:.60} is not a number. Write it like 1234.5.")
+    raise BadCell(
+        f"{column} {written!r:.60} is not a number. Write it like 1234.5, with no thousands marks."
+    )
 
 
 def number_range(value: object, column: str) -> tuple[float, float] | None:
@@ -137,4 +139,4 @@ def number_range(value: object, column: str) -> tuple[float, float] | None:
         ends = next((split for split in splits if len(split) > 1), None)
     if not isinstance(ends, list) or len(ends) != 2:
         raise BadCell(f"{column} {value!r:.60} is not two numbers. Write [low, high].")
-    return number(ends[0], column), number(ends[1], column)
+    return number(ends[0], f"{column}'s low end"), number(ends[1], f"{column}'s high end")

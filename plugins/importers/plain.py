@@ -138,7 +138,8 @@ def _questions(table: Table, ids: Ids) -> Iterator[QuestionRecord]:
             labels = Labels(
                 cells.texts(answers, "answers"),
                 tuple(cells.identifiers(golds, "gold_passage_id")),
-                cells.text(entity, "entity") or None,
+                # Spaced two ways, one entity would count as two independent units.
+                " ".join(cells.text(entity, "entity").split()) or None,
                 cells.text(kind, "question_type") or None,
                 cells.number_range(answer_range, "answer_range"),
             )

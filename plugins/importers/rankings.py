@@ -65,6 +65,8 @@ def plain_ranking(
                     f"gives {first_order}. Fill the same columns in both."
                 )
             listed = cells.identifiers(passages, "passage_id")
+            if not listed and passages not in ([], "[]"):
+                raise cells.BadCell("passage_id is empty. Delete the row, or write [] for none.")
             if len(listed) > 1 and number != start:
                 raise cells.BadCell(f"question {question!r} is already ranked in row {start}.")
             candidates[question] += [(place, sys.intern(passage_id(each))) for each in listed]

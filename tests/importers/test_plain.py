@@ -239,3 +239,10 @@ def test_real_datasets(name, counts):
     result = imported("plain", shared(f"data/{name}"))
     assert (len(result.questions), len(result.passages), len(result.images)) == counts
     assert not result.notes
+
+
+def test_spellings_of_an_entity_are_one_unit(tmp_path):
+    spellings = ["Arctic Térn", "Arctic\u00a0Térn", " Arctic  Te\u0301rn"]
+    rows = "".join(f"q{n},Q?,a,p,{entity}\n" for n, entity in enumerate(spellings))
+    result = dataset(tmp_path, f"{HEADER},entity\n{rows}")
+    assert {question.labels.entity for question in result.questions.values()} == {"Arctic Térn"}

@@ -62,6 +62,7 @@ def test_flmr_keeps_the_first_of_a_repeated_id(tmp_path):
         ("r.csv", "question_id,passage_id,rank\nq,a,1\nq,b,", "row 3: this row gives neither"),
         ("r.csv", "question_id,passage_ids\nq,a|b\nq,c|d", "row 3: .* already ranked in row 2"),
         ("r.csv", "question_id,passage_id", "ranks no question"),
+        ("r.csv", "question_id,passage_id\nq,a\nTotal,", "row 3: passage_id is empty"),
         ("r.json", '{"q": {"retrieved_passage": ["a"]}}', "question 'q': retrieved_passage must"),
         ("r.json", '{"q": {"retrieved_passage": [', r"r\.json cannot be read: .* line 1"),
     ],
