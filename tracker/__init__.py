@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from tracker.current import current_tracker
 from tracker.errors import (
     Excluded,
     OutOfMemory,
@@ -73,6 +74,7 @@ __all__ = [
     "TrackerError",
     "Unavailable",
     "contains_words",
+    "current_tracker",
     "hookimpl",
     "identities",
     "words",

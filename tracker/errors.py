@@ -23,3 +23,11 @@ class OutOfMemory(TrackerError):
 
 class PluginError(TrackerError):
     """A plugin broke its contract."""
+
+
+def describe(error: BaseException) -> str:
+    """A line or two for a person: our own message, or another error's type and beginning."""
+    if isinstance(error, TrackerError):
+        return str(error)
+    text = " ".join(str(error).strip().splitlines()[:2])[:500]
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -45,6 +45,9 @@ class Reader(Plugin, ABC):
     batch_size: int = 64
     """`read` gets whole questions, up to about this many prompts. Read after `settings`."""
 
+    settings_are_complete: bool = False
+    """`settings` alone determines answers, so options such as a memory budget stay unhashed."""
+
     @abstractmethod
     def read(self, prompts: Sequence[Prompt]) -> Sequence[Answer | Exception]:
         """One answer per prompt, in order. One question's prompts are adjacent.
@@ -149,6 +152,9 @@ class Importer(Plugin, ABC):
 
 class JobKind(Plugin, ABC):
     """Work that a plugin queues with `Tracker.submit`. Its options are the job's arguments."""
+
+    gpus: int = 0
+    """How many GPUs it occupied, for the record of costs. Read after `run`."""
 
     @abstractmethod
     def run(self, tracker: Tracker) -> None:

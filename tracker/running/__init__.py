@@ -1,0 +1,1 @@
+"""What changes the store: importing, planning, and the worker with its launchers."""

@@ -1,0 +1,1 @@
+"""Schema, queries and the queue: the only place that speaks SQL."""
