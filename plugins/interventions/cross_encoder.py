@@ -1,15 +1,14 @@
 """Reranking by a model that reads question and passage together."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import tracker
 from tracker import Passage, Question
-from tracker_plugins.retrievers.checkpoint import Checkpoint
+from tracker_plugins.retrievers.checkpoint import HasCheckpoint
 from tracker_plugins.retrievers.queries import Query, query_text
 
 
-class CrossEncoder(tracker.Reranker):
+class CrossEncoder(HasCheckpoint, tracker.Reranker):
     """Rerank with a text cross-encoder. It cannot see the image."""
 
     def __init__(
@@ -20,10 +19,7 @@ class CrossEncoder(tracker.Reranker):
     ) -> None:
         self.query = query
         self.uses_labels = query == "question+entity"
-        self._checkpoint = Checkpoint(model, revision)
-
-    def settings(self) -> Mapping[str, Any]:
-        return self._checkpoint.settings()
+        self._use(model, revision)
 
     def load(self) -> None:
         from tracker_plugins.retrievers.text_encoder import PairScorer

@@ -1,16 +1,15 @@
 """Maximal marginal relevance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import tracker
 from tracker import Passage, Question
-from tracker_plugins.retrievers.checkpoint import Checkpoint
+from tracker_plugins.retrievers.checkpoint import HasCheckpoint
 from tracker_plugins.retrievers.dense import DEFAULT_ENCODER
 
 
-class Mmr(tracker.Reranker):
+class Mmr(HasCheckpoint, tracker.Reranker):
     """Trade the retriever's order against redundancy; lambda=1 keeps its order."""
 
     def __init__(
@@ -19,10 +18,7 @@ class Mmr(tracker.Reranker):
         if not 0 <= lambda_ <= 1:
             raise tracker.TrackerError(f"lambda must lie between 0 and 1, not {lambda_}")
         self.lambda_ = lambda_
-        self._checkpoint = Checkpoint(model, revision)
-
-    def settings(self) -> Mapping[str, Any]:
-        return self._checkpoint.settings()
+        self._use(model, revision)
 
     def load(self) -> None:
         from tracker_plugins.retrievers.text_encoder import TextEncoder

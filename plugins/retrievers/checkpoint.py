@@ -1,43 +1,28 @@
-"""A model on the hub or in a local folder, held to one state of its files."""
+"""An encoder's checkpoint: a reader's, plus the subfolders that hold its pooling or tokenizers."""
 
-import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import tracker
+from tracker_plugins.readers import checkpoint as readers
 
-_SMALL_FILES = ["*.json", "*.txt", "*.model"]
+_IN_SUBFOLDERS = ("*_Pooling/*.json", "*_tokenizer/*.json", "*_tokenizer/*.txt")
 
 
-class Checkpoint:
-    def __init__(self, name: str, revision: str | None = None) -> None:
-        self.name = name
-        self._requested = revision
-
-    def settings(self) -> dict[str, str]:
-        return {"model": self.name, "revision": self.revision}
-
-    @cached_property
-    def revision(self) -> str:
-        """The hub's commit, or a hash of the folder's files."""
-        with self.loading():
-            if Path(self.name).is_dir():
-                return _fingerprint(Path(self.name))
-            import huggingface_hub
-
-            return huggingface_hub.resolve_revision(self.name, revision=self._requested).resolved
-
+class Checkpoint(readers.Checkpoint):
     @cached_property
     def folder(self) -> Path:
-        """Where the files are, after a download of the weights in one format only."""
-        if Path(self.name).is_dir():
-            return Path(self.name)
-        folder = self._download([*_SMALL_FILES, "model*.safetensors"])
-        return folder if weight_files(folder) else self._download(["pytorch_model*.bin"])
+        if self.hub_name:
+            from huggingface_hub import snapshot_download
+
+            revision = self.revision
+            with self._from_hub():
+                snapshot_download(self.name, revision=revision, allow_patterns=[*_IN_SUBFOLDERS])
+        return self.fetch()
 
     def declared(self, file: str) -> Any:
         """What a JSON file of the checkpoint holds, or {} where there is no such file."""
@@ -47,33 +32,30 @@ class Checkpoint:
     @contextmanager
     def loading(self) -> Iterator[None]:
         try:
-            yield
+            with readers.quiet():
+                yield
         except tracker.TrackerError:
             raise
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0] or type(error).__name__
-            raise tracker.Unavailable(f"cannot load {self.name}: {cause}") from error
+            raise tracker.Unavailable(f"cannot load {self.name}: {readers.brief(error)}") from error
 
-    def _download(self, patterns: list[str]) -> Path:
-        import huggingface_hub
-
-        with self.loading():
-            return Path(
-                huggingface_hub.snapshot_download(
-                    self.name, revision=self.revision, allow_patterns=patterns
-                )
-            )
+    def _files(self) -> list[Path]:
+        if self._folder is None:
+            return []
+        nested = (path for pattern in _IN_SUBFOLDERS for path in self._folder.glob(pattern))
+        return super()._files() + sorted(nested)
 
 
-def weight_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+class HasCheckpoint:
+    """For a plugin whose results are those of one state of a model's files."""
 
+    _checkpoint: Checkpoint
+    version = "1"
 
-def _fingerprint(folder: Path) -> str:
-    digest = hashlib.sha256()
-    small = (path for pattern in _SMALL_FILES for path in folder.rglob(pattern))
-    for path in sorted([*small, *weight_files(folder)]):
-        with path.open("rb") as file:
-            digest.update(path.relative_to(folder).as_posix().encode())
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return f"sha256:{digest.hexdigest()}"
+    def _use(self, model: str, revision: str | None) -> None:
+        self._checkpoint = Checkpoint(model, revision)
+        if stamp := self._checkpoint.stamp():
+            self.version += f"+{stamp}"
+
+    def settings(self) -> Mapping[str, Any]:
+        return {"model": self._checkpoint.hub_name, "revision": self._checkpoint.revision}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import tracker
-from tracker_plugins.retrievers.checkpoint import Checkpoint
+from tracker_plugins.retrievers.checkpoint import HasCheckpoint
 from tracker_plugins.retrievers.ordering import Ordering
 from tracker_plugins.retrievers.queries import Query, query_text
 
@@ -18,7 +18,7 @@ _STORED_AS = "<f4"
 _ROUNDING = 1e-4
 
 
-class DenseRetriever(tracker.Retriever):
+class DenseRetriever(HasCheckpoint, tracker.Retriever):
     """A text encoder on an exact index. Blind to the image; query=question+entity is an oracle."""
 
     def __init__(
@@ -33,16 +33,13 @@ class DenseRetriever(tracker.Retriever):
     ) -> None:
         self.query, self._query_prefix = query, query_prefix
         self.uses_labels = query == "question+entity"
-        self._checkpoint = Checkpoint(model, revision)
+        self._use(model, revision)
         self._source = {"model": model, "revision": revision}
         self._encoding = {
             "pooling": pooling,
             "similarity": similarity,
             "passage_prefix": passage_prefix,
         }
-
-    def settings(self) -> Mapping[str, Any]:
-        return self._checkpoint.settings()
 
     def encoding_options(self) -> Mapping[str, Any]:
         return {**self._source, **self._encoding}

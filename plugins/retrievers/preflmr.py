@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import tracker
-from tracker_plugins.retrievers.checkpoint import Checkpoint
+from tracker_plugins.retrievers.checkpoint import HasCheckpoint
 
 DEFAULT_INSTRUCTION = (
     "Retrieve documents that provide an answer to the question alongside the image:"
@@ -12,7 +12,7 @@ DEFAULT_INSTRUCTION = (
 DEFAULT_CANDIDATES = 4096
 
 
-class PreflmrRetriever(tracker.Retriever):
+class PreflmrRetriever(HasCheckpoint, tracker.Retriever):
     """PreFLMR: late interaction between a passage and the question with its image."""
 
     def __init__(
@@ -30,11 +30,8 @@ class PreflmrRetriever(tracker.Retriever):
             raise tracker.TrackerError("candidates must be 1 or more")
         self.instruction, self.query_tokens, self.candidates = instruction, query_tokens, candidates
         self.titles = titles
-        self._checkpoint = Checkpoint(model, revision)
+        self._use(model, revision)
         self._encoding = {"model": model, "revision": revision, "titles": titles}
-
-    def settings(self) -> Mapping[str, Any]:
-        return self._checkpoint.settings()
 
     def encoding_options(self) -> Mapping[str, Any]:
         return self._encoding

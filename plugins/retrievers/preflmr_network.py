@@ -1,19 +1,20 @@
 """PreFLMR's layers, made of transformers' BERT and CLIP, and its checkpoints' names for them."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import accelerate
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 from transformers import BertConfig, BertModel, CLIPVisionConfig, CLIPVisionModel
+from transformers.modeling_utils import load_state_dict
 from transformers.models.bert.modeling_bert import BertLayer
 
 import tracker
-from tracker_plugins.retrievers.checkpoint import Checkpoint, weight_files
+from tracker_plugins.retrievers.checkpoint import Checkpoint
 
 _ARCHITECTURE = {
     "use_vision_encoder": True,
@@ -97,11 +98,7 @@ def load_network(checkpoint: Checkpoint) -> PreflmrNetwork:
             )
     with accelerate.init_empty_weights(include_buffers=False):
         network = PreflmrNetwork(config)
-    stored = {
-        _own_name(name): weight
-        for file in weight_files(checkpoint.folder)
-        for name, weight in _read_weights(file).items()
-    }
+    stored = {_own_name(name): weight for name, weight in _stored_weights(checkpoint.folder)}
     wanted = network.state_dict().keys()
     if missing := sorted(wanted - stored.keys()):
         raise tracker.TrackerError(
@@ -117,7 +114,6 @@ def _own_name(stored: str) -> str:
     return stored
 
 
-def _read_weights(file: Path) -> dict[str, Tensor]:
-    if file.suffix == ".safetensors":
-        return safetensors.torch.load_file(file)
-    return dict(torch.load(file, map_location="cpu", weights_only=True))
+def _stored_weights(folder: Path) -> Iterator[tuple[str, Tensor]]:
+    for file in sorted(folder.glob("*.safetensors")) or sorted(folder.glob("*model*.bin")):
+        yield from load_state_dict(file).items()
