@@ -36,7 +36,7 @@ class LateInteractionIndex:
         if len(passages) > candidates:
             self._centroids, self._codes = (part.to(self._device) for part in cluster(vectors))
             sizes = self._codes.bincount(minlength=len(self._centroids))
-            self._members = self._codes.argsort(stable=True).split(sizes.tolist())
+            self._members = torch.split(self._codes.argsort(stable=True), sizes.tolist())
             self._row_of_token = torch.repeat_interleave(self._lengths).to(self._device)
 
     def search(self, query: Tensor, depth: int) -> list[str]:
@@ -83,7 +83,7 @@ class LateInteractionIndex:
             steps = torch.arange(int(lengths[batch][-1]), device=self._device)
             # A shorter passage repeats its last token, which changes no maximum.
             tokens = torch.minimum(starts[batch, None] + steps, last_tokens[batch, None])
-            best.append(products(tokens.flatten()).unflatten(0, tokens.shape).amax(1))
+            best.append(products(tokens.flatten()).view(*tokens.shape, -1).amax(1))
         return torch.cat(best)[by_length.argsort()]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import accelerate
+import accelerate  # type: ignore[import-untyped]
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
@@ -63,7 +63,8 @@ class PreflmrNetwork(nn.Module):
         mapping._attn_implementation = "eager"
         depth = config["transformer_mapping_num_hidden_layers"]
         self.patch_input = nn.Linear(image_width, text_width)
-        self.patch_layers = nn.ModuleList(BertLayer(mapping) for _ in range(depth))
+        layers = [BertLayer(mapping) for _ in range(depth)]  # type: ignore[no-untyped-call]
+        self.patch_layers = nn.ModuleList(layers)
         self.patch_output = nn.Linear(text_width, self.width)
 
     def passage_vectors(self, ids: Tensor, attended: Tensor) -> Tensor:
