@@ -16,6 +16,7 @@ from tracker import Image
 
 IMAGE_FAMILIES = ("qwen2.5-vl", "qwen3-vl", "internvl3", "idefics3")
 FAMILIES = (*IMAGE_FAMILIES, "text")
+OTHER_IMAGE_FAMILIES = ("qwen2-vl", "qwen3-vl-moe", "llava")
 CONTEXT = 32768
 
 
@@ -114,8 +115,18 @@ def _qwen25(options):
     return _qwen(options, *classes, 14, [2, 3, 3], {"fullatt_block_indexes": [1]})
 
 
-def _qwen3(options):
-    classes = tf.Qwen3VLConfig, tf.Qwen3VLProcessor, tf.Qwen3VLVideoProcessor()
+def _qwen2(options):
+    classes = tf.Qwen2VLConfig, tf.Qwen2VLProcessor, tf.Qwen2VLVideoProcessor()
+    return _qwen(options, *classes, 14, [2, 3, 3], {"embed_dim": 32, "hidden_size": 64})
+
+
+def _qwen3_moe(options):
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    return _qwen3({**experts, **options}, tf.Qwen3VLMoeConfig)
+
+
+def _qwen3(options, config_class=tf.Qwen3VLConfig):
+    classes = config_class, tf.Qwen3VLProcessor, tf.Qwen3VLVideoProcessor()
     vision = {"deepstack_visual_indexes": [0, 1], "num_position_embeddings": 64}
     return _qwen(options, *classes, 16, [4, 2, 2], vision, head_dim=16)
 
@@ -177,7 +188,28 @@ def _idefics3(options):
     return config, processor
 
 
+def _llava(options):
+    tokenizer = _tokenizer(["<image>"])
+    config = tf.LlavaConfig(
+        text_config=_text_config(tokenizer, options, model_type="llama"),
+        vision_config={**_VISION, "image_size": 56, "patch_size": 14},
+        image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
+    )
+    processor = tf.LlavaProcessor(
+        image_processor=tf.CLIPImageProcessor(size={"shortest_edge": 56}, crop_size=56),
+        tokenizer=tokenizer,
+        patch_size=14,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template=chat_template("<image>\n"),
+    )
+    return config, processor
+
+
 _BUILDERS = {
+    "qwen2-vl": _qwen2,
+    "qwen3-vl-moe": _qwen3_moe,
+    "llava": _llava,
     "qwen2.5-vl": _qwen25,
     "qwen3-vl": _qwen3,
     "internvl3": _internvl,

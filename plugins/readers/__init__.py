@@ -2,6 +2,7 @@
 
 from tracker import Register, hookimpl
 from tracker_plugins.readers.hf import HFReader, InternVL3, Qwen3VL, Qwen25VL, SmolVLM
+from tracker_plugins.readers.openai_server import OpenAIReader
 
 
 @hookimpl
@@ -11,3 +12,4 @@ def register_readers(register: Register) -> None:
     register("qwen2.5-vl", Qwen25VL)
     register("qwen3-vl", Qwen3VL)
     register("internvl3", InternVL3)
+    register("openai", OpenAIReader)

@@ -10,7 +10,7 @@ from torch import Tensor
 from tracker_plugins.readers.attention import View
 from tracker_plugins.readers.decoder import Decoder, Piece
 from tracker_plugins.readers.drafts import draft, spell
-from tracker_plugins.readers.inputs import Span
+from tracker_plugins.readers.inputs import Ints, Span
 from tracker_plugins.readers.kernels import on_device
 from tracker_plugins.readers.layout import Chain
 from tracker_plugins.readers.plain import Completion, Decoding
@@ -49,12 +49,12 @@ class Greedy:
         ]
         active = answers
         while active := self._accept(active, logits):
-            written = {spell(answer.completion.tokens) for answer in answers}
+            written = [spell(answer.completion.tokens) for answer in answers]
             share = max(1, self.draft_tokens // len(active)) if self.draft_tokens else 0
             for answer in active:
                 tokens = answer.completion.tokens
                 limit = min(share, self.decoding.max_new_tokens - len(tokens) - 1)
-                answer.guess = draft(spell(tokens), answer.prompt, sorted(written), limit)
+                answer.guess = draft(spell(tokens), answer.prompt, written, limit)
             logits = self.decoder.forward([answer.piece() for answer in active])
             self.decoder.counts.answer_tokens += len(logits)
             self.decoder.counts.decoding_passes += 1
@@ -88,7 +88,7 @@ class Greedy:
         penalty = self.decoding.repetition_penalty
         if penalty == 1:
             return logits
-        seen = []
+        seen: list[Ints] = []
         for answer in answers:
             tokens = np.union1d(answer.chain.prompt.tokens, np.array(answer.completion.tokens, int))
             for count in range(len(answer.guess) + 1):

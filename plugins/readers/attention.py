@@ -113,9 +113,9 @@ def attention_received(queries: Tensor, keys: Tensor, scale: float) -> Tensor:
     heads, length, _ = keys.shape
     total = torch.zeros(length, device=keys.device)
     keys, seen = keys.float(), length - len(queries)
-    for chunk in queries.split(FEW_ROWS):
+    for chunk in torch.split(queries, FEW_ROWS):
         seen += len(chunk)
-        grouped = chunk.unflatten(1, (heads, -1)).float() * scale
+        grouped = torch.unflatten(chunk, 1, (heads, -1)).float() * scale
         scores = torch.einsum("rhgd,hkd->hgrk", grouped, keys[:, :seen])
         scores += future_mask(len(chunk), seen, scores)
         total[:seen] += scores.softmax(-1).sum((0, 1, 2))

@@ -14,10 +14,7 @@ INVISIBLE = "\ufdd0"
 """A Unicode noncharacter that the tokenizer is taught to drop, once it has found control tokens."""
 
 _ZERO_WIDTH_SPACE = "\u200b"
-_TEMPLATE_ARGUMENTS = {
-    "enable_thinking": False,  # or the few answer tokens would all go on reasoning
-    "strftime_now": date(2025, 1, 1).strftime,  # or a prompt would change from day to day
-}
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 
 Turn = dict[str, Any]
 
@@ -27,14 +24,16 @@ class Chat:
         self.processor = processor
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self.takes_images = self.tokenizer is not processor
-        processor.chat_template = processor.chat_template or self.tokenizer.chat_template
-        if not processor.chat_template:
+        template = processor.chat_template or self.tokenizer.chat_template
+        template = template.get("default") if isinstance(template, dict) else template
+        if not template:
             raise TrackerError("the model has no chat template; use its chat or instruct version")
-        self._arguments = {
-            name: value
-            for name, value in _TEMPLATE_ARGUMENTS.items()
-            if name in str(processor.chat_template)
-        }
+        # A fixed date, or the same prompt would be another one tomorrow.
+        processor.chat_template = _TODAY.sub(
+            lambda call: repr(date(2025, 1, 1).strftime(call[2])), template
+        )
+        # No thinking, or the few answer tokens would all go on it.
+        self._arguments = {"enable_thinking": False} if "enable_thinking" in template else {}
         self._breaks = _control_token_breaks(self.tokenizer)
         self._control = re.compile("|".join(map(re.escape, self._breaks)) or "(?!)")
         self._system_role = self._keeps_system_message()

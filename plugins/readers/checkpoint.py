@@ -4,10 +4,9 @@ import hashlib
 import json
 import logging
 import re
-import threading
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -115,25 +114,30 @@ class Checkpoint:
         patterns = (*_SMALL_FILES, *_WEIGHT_FORMATS)
         return sorted(path for pattern in patterns for path in self._folder.glob(pattern))
 
+    @cached_property
+    def _offline(self) -> bool:
+        """Asked once with a timeout: the client's other calls retry for long, or wait for ever."""
+        from huggingface_hub import model_info
+        from huggingface_hub.errors import HfHubHTTPError
+
+        try:
+            model_info(self.name, revision=self._wanted, timeout=HUB_TIMEOUT_SECONDS)
+        except HfHubHTTPError as error:
+            return error.response.status_code == 429 or error.response.status_code >= 500
+        except Exception:  # whichever HTTP library the client uses today
+            return True
+        return False
+
     def _commit(self) -> str:
         from huggingface_hub import resolve_revision
 
-        reply: Future[str] = Future()
-
-        def ask() -> None:
-            try:
-                reply.set_result(resolve_revision(self.name, revision=self._wanted).resolved)
-            except Exception as error:
-                reply.set_exception(error)
-
+        if self._wanted and re.fullmatch(r"[0-9a-f]{40}", self._wanted):
+            return self._wanted
         with self._from_hub():
-            # The client has no timeout here, and cluster firewalls often drop packets silently.
-            threading.Thread(target=ask, daemon=True).start()
-            try:
-                return reply.result(HUB_TIMEOUT_SECONDS)
-            except TimeoutError:
-                cached = resolve_revision(self.name, revision=self._wanted, local_files_only=True)
-                return cached.resolved
+            found = resolve_revision(
+                self.name, revision=self._wanted, local_files_only=self._offline
+            )
+            return found.resolved
 
     def _download(self, *patterns: str) -> Path:
         from huggingface_hub import snapshot_download
@@ -146,6 +150,7 @@ class Checkpoint:
                     revision=revision,
                     allow_patterns=list(patterns),
                     ignore_patterns=["*/*", "consolidated*"],
+                    local_files_only=self._offline,
                 )
             )
 
@@ -155,8 +160,10 @@ class Checkpoint:
             with quiet():
                 yield
         except Exception as error:  # the client's, its HTTP library's, or a full disk
+            offline = vars(self).get("_offline")
+            cause = "it is not cached, and the hub is out of reach" if offline else brief(error)
             raise Unavailable(
-                f"cannot fetch {self.name}: {brief(error)}\n"
+                f"cannot fetch {self.name}: {cause}\n"
                 "Check the name, the network and HF_TOKEN, or name a local folder."
             ) from error
 

@@ -34,7 +34,15 @@ SHARED_TEXT_MODELS = (
     "qwen3_moe",
     "smollm3",
 )
-SHARED_IMAGE_MODELS = ("idefics3", "internvl", "qwen2_5_vl", "qwen3_vl")
+SHARED_IMAGE_MODELS = (
+    "idefics3",
+    "internvl",
+    "llava",
+    "qwen2_5_vl",
+    "qwen2_vl",
+    "qwen3_vl",
+    "qwen3_vl_moe",
+)
 
 _POOLED = "tracker_pooled"
 

@@ -1,7 +1,6 @@
 """Which device a reader runs on, and its memory. Imports torch only where a GPU may be."""
 
 import os
-import platform
 import sys
 from typing import Any
 
@@ -51,6 +50,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def describe(device: str) -> dict[str, Any]:
+    import platform
+
     import torch
 
     if device.startswith("cuda"):

@@ -23,5 +23,5 @@ def _quoted(answer: str, prompt: str) -> str:
             found = source.find(answer[-length:], 0, len(source) - 1)
             if found >= 0:
                 # The longer a quotation has run, the likelier it is to go on.
-                return source[found + length : found + 3 * length]
+                return source[found + length : found + 3 * length - 1]
     return ""

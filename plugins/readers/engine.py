@@ -25,7 +25,7 @@ class Engine(Generator):
     def __init__(
         self, model: Any, encoder: ChatEncoder, decoding: Decoding, budget: int | None = None
     ) -> None:
-        """`budget` is the bytes for keys and values; by default half of what the device has free."""
+        """`budget` is the bytes for keys and values; by default half of the free memory."""
         super().__init__(model, encoder, decoding)
         self.decoder = Decoder(model)
         self.counts = self.decoder.counts
@@ -35,8 +35,9 @@ class Engine(Generator):
             budget = min(budget, _CPU_BUDGET) if on_cpu else budget
         self.slots = budget // self.decoder.bytes_per_slot
         self.pass_tokens = 1024 if on_cpu else 8192
-        # The CPU kernel computes the masked half of a causal block too, so those are kept small.
-        self.piece_tokens = 256 if on_cpu else self.pass_tokens
+        # The CPU kernel computes the masked half of a causal block too, so those are kept small:
+        # about 512 queries a key head, which its threads can split evenly.
+        self.piece_tokens = max(128, 512 // max(2, self.decoder.shape.group)) if on_cpu else 2048
         self.draft_tokens = 32 if on_cpu else 512
 
     @torch.inference_mode()
@@ -45,15 +46,11 @@ class Engine(Generator):
     ) -> list[Completion | TrackerError]:
         distinct: dict[object, Encoded] = {}
         requests: list[Encoded | TrackerError] = []
-        for prompt in prompts:
-            room = 0 if prompt.reading == "attention" else self.decoding.max_new_tokens
-            try:
-                encoded = self.encoder.encode(prompt, room)
-            except TrackerError as error:
-                requests.append(error)
-            else:
+        for encoded in self.encoder.encode_all(prompts, self.decoding.max_new_tokens):
+            if isinstance(encoded, Encoded):
                 key = encoded.reading, encoded.keys.tobytes(), *encoded.passages
-                requests.append(distinct.setdefault(key, encoded))
+                encoded = distinct.setdefault(key, encoded)
+            requests.append(encoded)
         done = self._in_waves(sorted(distinct.values(), key=trunk_order), keep_logits)
         return [done[request] if isinstance(request, Encoded) else request for request in requests]
 
@@ -120,19 +117,16 @@ class Engine(Generator):
     def _passes(
         self, chains: Sequence[Chain], received: dict[Encoded, Tensor]
     ) -> Iterator[list[Piece]]:
-        pieces, free = [], self.pass_tokens
+        pieces: list[Piece] = []
+        size = min(self.piece_tokens, self.pass_tokens)
         for chain in chains:
-            start = chain.start
-            while start < chain.stop:
-                stop = min(chain.stop, start + min(free, self.piece_tokens))
-                pieces.append(_piece(chain, start, stop, received.get(chain.prompt)))
-                free -= stop - start
-                start = stop
-                if not free:
+            for start in range(chain.start, chain.stop, size):
+                stop = min(chain.stop, start + size)
+                if sum(piece.view.rows for piece in pieces) + stop - start > self.pass_tokens:
                     yield pieces
-                    pieces, free = [], self.pass_tokens
-        if pieces:
-            yield pieces
+                    pieces = []
+                pieces.append(_piece(chain, start, stop, received.get(chain.prompt)))
+        yield pieces
 
 
 def _piece(chain: Chain, start: int, stop: int, received: Tensor | None) -> Piece:

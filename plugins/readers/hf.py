@@ -1,9 +1,11 @@
 """The `hf` reader and its presets. Heavy libraries are imported by `load`, not here."""
 
+import gc
 import json
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,11 +15,22 @@ from tracker_plugins.readers.checkpoint import Checkpoint
 from tracker_plugins.readers.image_limits import ImageLimits
 
 if TYPE_CHECKING:
-    from tracker_plugins.readers.engine import Engine
     from tracker_plugins.readers.inputs import ChatEncoder
 
 PAPER_MIN_PIXELS = 3_136
 PAPER_MAX_PIXELS = 802_816
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Importing torch and transformers makes many lasting objects, which it would scan in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @dataclass(eq=False, kw_only=True)
@@ -38,6 +51,7 @@ class HFReader(Reader):
     share: bool = True
 
     abilities = ("logprobs", "attention", "independent")
+    settings_are_complete = True
 
     def __post_init__(self) -> None:
         for name in (
@@ -78,6 +92,7 @@ class HFReader(Reader):
             "decoding": "greedy",
             "max_new_tokens": self.max_new_tokens,
             "repetition_penalty": float(self.repetition_penalty),
+            "share": self.share,
             **self._limits._asdict(),
         }
 
@@ -101,10 +116,11 @@ class HFReader(Reader):
         folder = self._weights.fetch_if_it_fits(dtype, device)
         adapter = self._adapter.fetch() if self._adapter else None
 
-        from tracker_plugins.readers import loading
-        from tracker_plugins.readers.inputs import ChatEncoder
+        with _no_garbage_collection():
+            from tracker_plugins.readers import loading
+            from tracker_plugins.readers.inputs import ChatEncoder
 
-        model, processor = loading.load(self.model, folder, adapter, dtype, device)
+            model, processor = loading.load(self.model, folder, adapter, dtype, device)
         return model, ChatEncoder(model, processor, self._limits)
 
     def load(self) -> None:

@@ -1,5 +1,7 @@
 """From a prompt to a model's inputs: as the stock processor gives them, or ready for sharing."""
 
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -15,7 +17,8 @@ from tracker_plugins.readers.image_limits import ImageLimits
 
 Ints = NDArray[np.int64]
 
-IMAGES_KEPT = 16
+_IMAGES_KEPT = 16
+_IMAGE_THREADS = 4
 _PASSAGE_EDGE = "\ufdd1"  # a noncharacter that carries passage boundaries through the template
 
 
@@ -69,7 +72,8 @@ class ChatEncoder:
         )
         self._image_token: int | None = getattr(model.config, "image_token_id", None)
         self._rope_index = getattr(model.base_model, "get_rope_index", None)
-        self._prepared = lru_cache(IMAGES_KEPT)(self._prepare)
+        self._prepared = lru_cache(_IMAGES_KEPT)(self._prepare)
+        self._tokenize("")  # the first call changes the tokenizer's state, which threads must not
 
     def stock_inputs(self, prompt: Prompt, room: int = 0) -> Any:
         """The processor's own tensors for the prompt's chat messages, as a batch of one."""
@@ -86,25 +90,44 @@ class ChatEncoder:
         self._check_length(inputs["input_ids"].shape[1], room)
         return inputs
 
-    def encode(self, prompt: Prompt, room: int = 0) -> Encoded:
+    def encode_all(self, prompts: Sequence[Prompt], room: int = 0) -> list[Encoded | TrackerError]:
         """The same tokens as `stock_inputs`, with each image processed once for all prompts."""
+        shown = dict.fromkeys(part.image for each in prompts for part in each.parts if part.image)
+        results: list[Encoded | TrackerError] = []
+        with ThreadPoolExecutor(_IMAGE_THREADS) as pool:
+            # The bytes are read in this thread, since they may come over its database connection.
+            prepared = {
+                image: pool.submit(self._prepared, Image.from_bytes(image.read_bytes()))
+                for image in shown
+                if self.chat.takes_images
+            }
+            for prompt in prompts:
+                try:
+                    encoded = self._encode(prompt, prepared)
+                    answers = prompt.reading != "attention"
+                    self._check_length(len(encoded.tokens), room if answers else 0)
+                    results.append(encoded)
+                except TrackerError as error:
+                    results.append(error)
+        return results
+
+    def decode(self, tokens: list[int]) -> str:
+        return str(self.tokenizer.decode(tokens, skip_special_tokens=True)).strip()
+
+    def _encode(self, prompt: Prompt, prepared: Mapping[Image, Future[PreparedImage]]) -> Encoded:
         reading = prompt.reading
         if reading == "independent" and not prompt.passages:
             reading = "plain"
         text = self.chat.text((prompt if reading == "plain" else _edged(prompt)).messages())
-        images = [self._prepared(part.image) for part in prompt.parts if part.image]
+        passages: list[Span] = []
         if reading == "plain":
-            tokens, passages = self._tokenize(text)["input_ids"], []
+            tokens = self._tokenize(text)["input_ids"]
         elif reading == "independent":
             tokens, passages = self._tokenize_apart(text.split(_PASSAGE_EDGE))
         else:
             tokens, passages = self._tokenize_and_locate(text.split(_PASSAGE_EDGE))
-        encoded = self._with_images(reading, np.array(tokens, np.int64), passages, images)
-        self._check_length(len(encoded.tokens), room)
-        return encoded
-
-    def decode(self, tokens: list[int]) -> str:
-        return str(self.tokenizer.decode(tokens, skip_special_tokens=True)).strip()
+        images = [prepared[part.image].result() for part in prompt.parts if part.image]
+        return self._with_images(reading, np.array(tokens, np.int64), passages, images)
 
     def _check_length(self, length: int, room: int) -> None:
         if length + room > self.context:
@@ -142,6 +165,7 @@ class ChatEncoder:
                 text=[processor.image_token],
                 images=[[image.open()]],
                 add_special_tokens=False,
+                padding=False,
                 return_tensors="pt",
                 **self._image_arguments,
             )
@@ -181,10 +205,9 @@ class ChatEncoder:
         if self._rope_index is None or not images:
             axes = 1 if self._rope_index is None else 3
             return np.tile(np.arange(len(tokens)), (axes, 1))
-        ids = torch.from_numpy(tokens)[None]
         positions, _ = self._rope_index(
-            ids,
-            mm_token_type_ids=(ids == self._image_token).long(),
+            torch.from_numpy(tokens)[None],
+            mm_token_type_ids=torch.from_numpy(tokens == self._image_token).long()[None],
             image_grid_thw=torch.cat([image.grid for image in images if image.grid is not None]),
         )
         return np.array(positions[:, 0].numpy(), np.int64)

@@ -107,11 +107,13 @@ class FusedGpu(Portable):
                     on_device(np.cumsum([0, *counts]), self.device).int()
                     for counts in (rows, slots)
                 )
+                # Told of single rows, flash attention takes a path with another layout of sums.
+                most_rows = max(2, *rows)
                 launches.append(
                     (
                         slice(blocks[0].rows.start, blocks[-1].rows.stop),
                         on_device(indices([block.slots for block in blocks]), self.device),
-                        (row_ends, slot_ends, max(rows), max(slots)),
+                        (row_ends, slot_ends, most_rows, max(slots)),
                         causal,
                     )
                 )
@@ -133,7 +135,7 @@ class FusedGpu(Portable):
                 return_aux=varlen.AuxRequest(lse=True),
                 scale=scale,
                 window_size=(-1, 0 if causal else -1),
-                enable_gqa=group > 1,
+                enable_gqa=True,  # always, which keeps to the one backend that `choose` checks
             )
             outputs.append(output.unflatten(1, (heads, group)).transpose(0, 1))
             sums.append(log_sum.unflatten(0, (heads, group)).transpose(1, 2))
