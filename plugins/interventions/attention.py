@@ -1,7 +1,7 @@
 """In-context reranking by the reader's calibrated attention (arXiv 2410.02642)."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -16,7 +16,7 @@ _CONTENT_FREE_QUERY = "N/A"
 class AttentionRerank(tracker.Intervention):
     """Order the passages by the reader's own attention, the best where the reader will use it."""
 
-    needs: Collection[tracker.Ability] = ("attention",)
+    needs: tuple[tracker.Ability, ...] = ("attention",)
 
     def __init__(self, slot: Literal["auto", "first", "last"] = "auto") -> None:
         self.slot = slot

@@ -1,6 +1,6 @@
 """Parallel context windows (arXiv 2212.10947)."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import tracker
@@ -11,7 +11,7 @@ from tracker_plugins.interventions.impartial import hash_order, read_groups
 class Parallel(tracker.Intervention):
     """Encode each passage on its own, all at the same positions, so that no slot is first."""
 
-    needs: Collection[tracker.Ability] = ("independent",)
+    needs: tuple[tracker.Ability, ...] = ("independent",)
 
     def answer(self, prompts: Sequence[Prompt], reader: tracker.StoredReader) -> list[Answer]:
         groups = [[_independent(prompt)] for prompt in prompts]
