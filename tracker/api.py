@@ -35,6 +35,8 @@ from tracker.store.datasets import Row
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+    from tracker.analysis.report import Report
+
 log = logging.getLogger(__name__)
 DEMO = "demo"
 
@@ -114,6 +116,24 @@ class Tracker:
     def rescore(self, name: str | None, scorer: str) -> tuple[str, int]:
         """Returns the scorer's name in the views, and how many scores were added."""
         return scoring.rescore(self.database, name, self.registry.build(Scorer, scorer))
+
+    def report(
+        self,
+        names: str | Sequence[str] | None = None,
+        interval: str = "exact",
+        scorer: str | None = None,
+    ) -> Report:
+        """On experiments or studies, adjusted together. Without a name, on the newest."""
+        from tracker.analysis.building import report
+
+        names = [names] if isinstance(names, str) else names or ()
+        return report(self.database, names, interval, scorer)
+
+    def compare(self, a: str, b: str, interval: str = "exact", scorer: str | None = None) -> Report:
+        """Each side is an experiment, a reader, or `EXPERIMENT@READER`."""
+        from tracker.analysis.building import comparison
+
+        return comparison(self.database, a, b, interval, scorer)
 
     def show(self, prediction_id: int) -> showing.Shown:
         return self.database.read(showing.show, prediction_id)
