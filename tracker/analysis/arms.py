@@ -1,19 +1,14 @@
 """Rows that set an arm, or a control, against the baseline."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tracker.analysis import claims
 from tracker.analysis.claims import CHANGE, Claim, Series, gap_series
 from tracker.analysis.estimates import Estimate, independent_difference
 from tracker.analysis.ratios import independent_ratio, paired_ratio
 from tracker.analysis.results import ABSENT, Record, Results, mean
-from tracker.options import split_spec
 from tracker.protocol.cells import BASELINE
-
-
-def uses(results: Results, arm: str, intervention: str) -> bool:
-    links = results.experiment.design["arms"][arm]
-    return any(split_spec(spec)[0] == intervention for spec, _ in links)
 
 
 def _beside_baseline(results: Results, arm: str, k: int, *positions: str) -> tuple[Series, Series]:
@@ -47,7 +42,7 @@ def changes(results: Results, interval: str) -> Iterator[Record]:
 
 def oracles(results: Results, interval: str) -> Iterator[Record]:
     for (arm, k), placements in results.groups.items():
-        if "native" in placements and uses(results, arm, "oracle"):
+        if "native" in placements and results.uses(arm, "oracle"):
             own, baseline = _beside_baseline(results, arm, k, "native")
             in_top_k = results.gold_slots[results.cells(BASELINE, k, "native")[0]] != ABSENT
             if claim := claims.paired((own - baseline).within(in_top_k), CHANGE, interval):
@@ -93,8 +88,9 @@ def _independent(gap: Series, control: Series) -> Record:
     values = [each.values[each.known] for each in (gap, control)]
     units = [each.results.sample.unit_names[each.known] for each in (gap, control)]
     estimate = independent_difference(values[0], values[1], units[0], units[1])
+    estimate = replace(estimate, n=len(values[0]))  # the control's is a column of its own
     if selected := gap.selected or control.selected:
-        estimate = claims.described(estimate.estimate, estimate.n, estimate.n_units)
+        estimate = claims.described(estimate)
     best = max(gap.best_accuracy(), control.best_accuracy())
     claim = Claim(estimate, CHANGE, gap.known, best, biased=selected)
     ratio = independent_ratio(values[0], values[1], units[0], units[1])

@@ -1,7 +1,7 @@
 """Differences with their tests, one adjustment over all of them, and the verdicts that follow."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -83,8 +83,13 @@ def _negated(terms: frozenset[tuple[int, str, str]]) -> frozenset[tuple[int, str
     return frozenset((-sign, cell, scorer) for sign, cell, scorer in terms)
 
 
-def gap_series(results: Results, arm: str, k: int) -> Series | None:
-    first, last = results.cells(arm, k, "first"), results.cells(arm, k, "last")
+def gap_series(
+    results: Results, arm: str, k: int, seeds: Container[int] | None = None
+) -> Series | None:
+    first, last = (
+        [cell for cell in results.cells(arm, k, position) if seeds is None or cell.seed in seeds]
+        for position in ("first", "last")
+    )
     return Series.of(results, first) - Series.of(results, last) if first and last else None
 
 
@@ -142,15 +147,15 @@ def finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def described(estimate: float, n: int, n_units: int) -> Estimate:
+def described(estimate: Estimate) -> Estimate:
     """A figure from data that a stop selected, for which no fixed-size interval or test holds."""
-    return Estimate(estimate, math.nan, math.nan, None, n, n_units, "descriptive")
+    return replace(estimate, ci_low=math.nan, ci_high=math.nan, p=None, method="descriptive")
 
 
 def described_mean(series: Series) -> Estimate:
-    known = series.known
-    units = np.unique(series.results.sample.units[known])
-    return described(mean_of(series.values[known]), int(known.sum()), len(units))
+    values = series.values[series.known]
+    units = np.unique(series.results.sample.units[series.known])
+    return described(Estimate(mean_of(values), 0, 0, None, len(values), len(units), ""))
 
 
 def paired(series: Series, words: Words, interval: str) -> Claim | None:

@@ -95,6 +95,28 @@ def accuracy(correct: ArrayLike, units: ArrayLike | None = None, alpha: float = 
     return Estimate(mean, min(float(low), mean), max(float(high), mean), None, n, n_units, method)
 
 
+def above_chance(
+    hits: ArrayLike, chances: ArrayLike, units: ArrayLike | None = None, alpha: float = ALPHA
+) -> Estimate:
+    """The share of hits less its chance: Wilson's interval and a binomial test, on the effective n.
+
+    A hit less a small chance is far from symmetric, so the sign-flip test would not hold here.
+    """
+    from scipy.stats import binom
+
+    values, chance = checked_values(hits, 0, 1), mean_of(checked_values(chances, 0, 1))
+    share, n = accuracy(values, units, alpha), len(values)
+    if share.n_units < n:
+        sums, sizes = unit_totals(units, values, np.ones(n))
+        n = max(1, int(_effective_n(sums, sizes, alpha)))
+    # A fractional count is rounded in favour of chance.
+    count = round(share.estimate * n, 6)
+    tails = binom.cdf(math.ceil(count), n, chance), binom.sf(math.floor(count) - 1, n, chance)
+    excess, low, high = (each - chance for each in (share.estimate, share.ci_low, share.ci_high))
+    p = min(1.0, 2 * float(min(tails)))
+    return Estimate(excess, low, high, p, share.n, share.n_units, "binomial-wilson")
+
+
 def _effective_n(sums: Floats, sizes: Floats, alpha: float) -> float:
     """How many independent questions would give this precision.
 

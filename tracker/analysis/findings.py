@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tracker.analysis.claims import CHANGE, GAP
 from tracker.analysis.results import Record
-from tracker.analysis.tables import arm_text, p_text, place_text, points, ratio_text
+from tracker.analysis.tables import arm_text, bound, p_text, place_text, points, ratio_text
 from tracker.analysis.verdicts import NoVerdict
 from tracker.protocol.cells import BASELINE
 
@@ -99,7 +99,7 @@ def _evidence(row: Record, key: str) -> str:
     kind = {"betting": "anytime-valid", "bootstrap": "95% bootstrap"}.get(row["method"], "95%")
     p = p_text(row["p_adjusted"])
     return (
-        f"{text}, {kind} CI {points(row['ci_low'])} to {points(row['ci_high'])}, "
+        f"{text}, {kind} CI {bound(row['ci_low'])} to {bound(row['ci_high'])}, "
         f"adjusted p {p.replace('<', '< ') if '<' in p else '= ' + p}"
     )
 
@@ -122,7 +122,8 @@ def further(rows: Rows) -> Iterator[str]:
     for row in (separable := [row for row in changes if row["verdict"] in _SEPARABLE]):
         yield (
             f"{_subject(row, rows)}, {arm_text(row)} moves {_MEASURES[row['measure']]} from "
-            f"{points(row['baseline'])} to {points(row['value'])} ({_evidence(row, 'change')})."
+            f"{points(row['baseline'])} to {points(row['value'])} ({_evidence(row, 'change')})"
+            f"{_beside_gap(row, rows) if row['measure'] == 'gap' else ''}."
         )
     if unclear := len(changes) - len(separable):
         yield f"Of {len(changes)} comparisons with the baseline, {unclear} establish no change."
@@ -142,6 +143,17 @@ def further(rows: Rows) -> Iterator[str]:
         yield "No arm is shown to be a cure."
     if "accuracy" in rows:
         yield from _comparisons(rows)
+
+
+def _beside_gap(change: Record, rows: Rows) -> str:
+    """An arm can close a gap by ruining the better slot."""
+    keys = "experiment", "reader", "intervention", "k"
+    return "".join(
+        f", with a mean accuracy of {points(row['accuracy_mean'])}% and "
+        f"{points(row['accuracy_worst'])}% at its worst slot"
+        for row in rows["gaps"]
+        if all(row[key] == change[key] for key in keys)
+    )
 
 
 def _comparisons(rows: Rows) -> Iterator[str]:
@@ -177,7 +189,7 @@ def notes(rows: Rows, tests: int, interval: str) -> Iterator[str]:
             "the 5% error, and are outside Holm's adjustment."
         )
     if any(row.get("biased_by_stop") for row in every):
-        yield "* Biased by the stop, as is every figure from a stopped run. None gets a fixed-size test."
+        yield "* Biased by the stop, as is every figure of a stopped run. None has a fixed-n test."
     if any(row.get("oracle") or row.get("oracle_retriever") for row in every):
         yield "[oracle] marks what uses the labels, which a deployed system does not have."
     for run in rows["runs"]:

@@ -29,28 +29,37 @@ def wrapped(text: str) -> str:
     return textwrap.fill(one_line(text), WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
+def _cells(
+    rows: Sequence[Record], columns: Sequence[Column], escape: Callable[[str], str]
+) -> list[list[str]]:
+    return [[escape(column.show(row)) for column in columns] for row in rows]
+
+
 def _grid(
-    rows: Sequence[Record], columns: Sequence[Column], style: str, escape: Callable[[str], str]
+    cells: list[list[str]], headers: Sequence[str], columns: Sequence[Column], style: str
 ) -> str:
-    return tabulate(
-        [[escape(column.show(row)) for column in columns] for row in rows],
-        headers=[escape(column.header) for column in columns],
-        tablefmt=style,
-        disable_numparse=True,
-        colalign=["right" if column.numeric else "left" for column in columns],
-    )
+    sides = ["right" if column.numeric else "left" for column in columns]
+    return tabulate(cells, headers, style, disable_numparse=True, colalign=sides)
+
+
+def _markup(table: Table, style: str, escape: Callable[[str], str]) -> str:
+    headers = [escape(column.header) for column in table.columns]
+    return _grid(_cells(table.rows, table.columns, escape), headers, table.columns, style)
 
 
 def terminal_table(table: Table) -> str:
     """Where the table is too wide, its leading labels become headings between the rows."""
-    columns, lifted = list(table.columns), 0
-    while True:
-        lines = _grid(table.rows, columns[lifted:], "simple", one_line).split("\n")
-        if len(lines[1]) <= WIDTH or not _is_label(columns[lifted]):
+    for lifted, first in enumerate(table.columns):
+        columns = table.columns[lifted:]
+        # As a row, since tabulate would pad a header.
+        cells = [[column.header for column in columns], *_cells(table.rows, columns, one_line)]
+        header, *lines = _grid(cells, (), columns, "plain").split("\n")
+        width = max(map(len, [header, *lines]))
+        if width <= WIDTH or not _is_label(first):
             break
-        lifted += 1
-    body = _with_headings(table.rows, columns[:lifted], lines[2:])
-    return "\n".join([table.title, *lines[:2], *body, wrapped(table.note)]).rstrip()
+    body = _with_headings(table.rows, table.columns[:lifted], lines)
+    rule = "-" * min(width, WIDTH)
+    return "\n".join([table.title, header, rule, *body, wrapped(table.note)]).rstrip()
 
 
 def _is_label(column: Column) -> bool:
@@ -76,7 +85,7 @@ def markdown_text(text: str) -> str:
 
 
 def markdown_table(table: Table) -> str:
-    grid = _grid(table.rows, table.columns, "pipe", markdown_text)
+    grid = _markup(table, "pipe", markdown_text)
     return f"## {table.title}\n\n{grid}\n\n{markdown_text(table.note)}".rstrip()
 
 
@@ -86,7 +95,7 @@ def latex_text(text: str) -> str:
 
 def latex_table(table: Table, notes: Sequence[str]) -> str:
     """Needs the booktabs package."""
-    grid = _grid(table.rows, table.columns, "latex_raw", latex_text)
+    grid = _markup(table, "latex_raw", latex_text)
     for rule in ("toprule", "midrule", "bottomrule"):
         grid = grid.replace("\n\\hline\n", f"\n\\{rule}\n", 1)
     caption = latex_text(" ".join(filter(None, [f"{table.title}.", table.note, *notes])))

@@ -9,7 +9,7 @@ from tracker.analysis import claims
 from tracker.analysis.claims import CHANGE, GAP, Claim, Series, Words, gap_series
 from tracker.analysis.estimates import accuracy, independent_difference
 from tracker.analysis.results import Record, Results, mean
-from tracker.analysis.verdicts import NoVerdict, Shape, curve_shape
+from tracker.analysis.verdicts import Shape, curve_shape, why_no_verdict
 from tracker.protocol.cells import BASELINE
 from tracker.store.results import GRADES
 
@@ -69,18 +69,16 @@ def add_shapes(gap_rows: list[Record], middle_rows: list[Record], margin: float)
     """Give one run's gaps their curve's shape, once all claims are adjusted."""
     for row in gap_rows:
         gap: Claim = row["gap"]
-        beside = {
-            each["slots"]: each["difference"].adjusted
-            for each in middle_rows
-            if (each["intervention"], each["k"]) == (row["intervention"], row["k"])
-        }
+        group = row["intervention"], row["k"]
+        own = [each for each in middle_rows if (each["intervention"], each["k"]) == group]
+        beside = {each["slots"]: each["difference"].adjusted for each in own}
         sides = beside.get("first - middle"), beside.get("middle - last")
         shape = curve_shape(gap.adjusted, *sides, margin=margin)
         untested = any(each.p is None for each in beside.values())
-        row["shape"] = (Shape.UNDETERMINED if untested or gap.verdict in _SILENT else shape).value
-
-
-_SILENT = {reason.value for reason in NoVerdict}
+        if untested or why_no_verdict(gap.estimate, gap.best_accuracy):
+            shape = Shape.UNDETERMINED
+        for each in (row, *own):
+            each["shape"] = shape.value
 
 
 def retrieved_against_injected(results: Results) -> Iterator[Record]:
@@ -95,7 +93,7 @@ def retrieved_against_injected(results: Results) -> Iterator[Record]:
         sides = series.values[one], series.values[other]
         estimate = independent_difference(*sides, units[one], units[other])
         if series.selected:
-            estimate = claims.described(estimate.estimate, estimate.n, estimate.n_units)
+            estimate = claims.described(estimate)
         identity = series.terms, hash(results.sample.ids[series.known].tobytes()), estimate.p
         claim = Claim(
             *(estimate, CHANGE, series.known, series.best_accuracy(), identity),

@@ -115,7 +115,9 @@ class Report:
         if whole:
             setups = dict.fromkeys(map(self._setup, self.rows["runs"]))
             yield "\n".join(map(formats.wrapped, setups))
-        yield from (formats.terminal_table(t) for t in tables if t.in_terminal or not whole)
+        for table in tables:
+            if rows := [row for row in table.rows if table.in_terminal(row) or not whole]:
+                yield formats.terminal_table(table.filled(rows, ()))
         yield "\n".join(map(formats.wrapped, self.notes))
         if whole:
             yield "\n".join(map(formats.wrapped, self.summary))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tracker.analysis.sign_flip import Floats
 from tracker.analysis.stops import Stopped, last_read, stops
 from tracker.errors import TrackerError
+from tracker.options import split_spec
 from tracker.protocol.cells import Cell
 from tracker.protocol.comparisons import Comparison
 from tracker.store import experiments
@@ -140,6 +141,19 @@ class Results:
     @property
     def who(self) -> Record:
         return {"experiment": self.experiment.name, "reader": self.reader}
+
+    def owns(self, row: Record) -> bool:
+        return self.who.items() <= row.items()
+
+    @property
+    def conditions(self) -> tuple[Any, ...]:
+        """What must be equal for two runs' answers to differ by reader, arm or template alone."""
+        design = self.experiment.design
+        return self.ranking.id, design["distractors"], design["depth"], self.scoring.key
+
+    def uses(self, arm: str, intervention: str) -> bool:
+        links = self.experiment.design["arms"][arm]
+        return any(split_spec(spec)[0] == intervention for spec, _ in links)
 
     def label(self, arm: str, k: int) -> Record:
         """The columns that say what a row is about."""

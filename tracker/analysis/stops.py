@@ -44,8 +44,8 @@ def stops(connection: "Connection", run: Run, scoring_id: int) -> dict[Compariso
 
 
 def last_read(cell: Cell, stopped: Mapping[Comparison, Stopped]) -> list[int]:
-    """The questions of the longest comparison that kept this cell running."""
+    """The questions of the comparisons that kept this cell running."""
     cells = {comparison: comparison.plus + comparison.minus for comparison in stopped}
     own = [each for each in stopped if cell in cells[each]]
     beside = [each for each in stopped if any(c[:2] == cell[:2] for c in cells[each])]
-    return max((stopped[each].question_ids for each in own or beside or stopped), key=len)
+    return list(set().union(*(stopped[each].question_ids for each in own or beside or stopped)))

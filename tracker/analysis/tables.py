@@ -26,8 +26,8 @@ class Table:
     title: str
     columns: Sequence[Column]
     note: str = ""
-    in_terminal: bool = True
-    """Otherwise the terminal shows it only when asked by name."""
+    in_terminal: Callable[[Record], bool] = lambda row: True
+    """The rows that the terminal shows unless the table is asked for by name."""
     rows: Sequence[Record] = ()
 
     def filled(self, rows: Sequence[Record], hidden: Sequence[Column]) -> "Table":
@@ -42,6 +42,13 @@ class Table:
 
 def points(value: float | None, sign: str = "") -> str:
     return "" if value is None else f"{100 * value:{sign}z.1f}"
+
+
+def bound(value: float) -> str:
+    """An end of an interval, which is never rounded onto zero."""
+    if 1e-9 < abs(value) < 0.0005:
+        return f"{100 * value:.2f}" if abs(value) >= 0.0001 else ">0" if value > 0 else "<0"
+    return points(value)
 
 
 def p_text(p: float | None) -> str:
@@ -72,8 +79,8 @@ def ratio_text(row: Record) -> str:
 
 def _cost(row: Record) -> str:
     if row["gpu_seconds"] is not None:
-        return f"{row['gpu_seconds']:.3f} GPU-s"
-    return f"{row['seconds']:.3f} s"
+        return f"{row['gpu_seconds']:.4f} GPU-s"
+    return f"{row['seconds']:.4f} s"
 
 
 def _text(key: str, header: str = "") -> Column:
@@ -93,9 +100,22 @@ def _estimate(key: str, header: str = "", sign: str = "+") -> Column:
         text = points(row.get(key), sign) + "*" * bool(row.get("biased_by_stop"))
         if row.get("ci_low") is None:
             return text
-        return f"{text} [{points(row['ci_low'])}, {points(row['ci_high'])}]"
+        return f"{text} [{bound(row['ci_low'])}, {bound(row['ci_high'])}]"
 
     return Column(f"{header or key} [CI]", show)
+
+
+def _never(row: Record) -> bool:
+    return False
+
+
+def _tested_baseline(row: Record) -> bool:
+    return row["intervention"] == BASELINE and row.get("p", 1) is not None
+
+
+def _tokens(row: Record) -> str:
+    counts = row["prompt_tokens"], row["control_prompt_tokens"]
+    return " / ".join("?" if count is None else f"{count:,.0f}" for count in counts)
 
 
 def _verdict(row: Record) -> str:
@@ -135,6 +155,7 @@ TABLES = (
         "middle",
         "The middle slot against the ends",
         [*LABELS, _K, _text("slots"), _N, _estimate("difference"), *_TEST, _text("shape", "curve")],
+        in_terminal=_tested_baseline,
     ),
     Table(
         "changes",
@@ -152,9 +173,10 @@ TABLES = (
             *(_points("gap", sign="+"), _points("control_gap", "control's", "+")),
             Column("ratio [CI]", ratio_text),
             *(_estimate("difference"), *_TEST),
-            *(_count("prompt_tokens", "tokens"), _count("control_prompt_tokens", "control tokens")),
+            Column("tokens", _tokens),
         ],
-        "A ratio is unbounded where the control's gap may be zero. The difference is the test.",
+        "A ratio is unbounded where the control's gap may be zero. The difference is the test. "
+        "Tokens are those of a mean prompt in the baseline and in the control.",
     ),
     Table(
         "oracle",
@@ -169,8 +191,8 @@ TABLES = (
         "Remedies, by worst-slot accuracy",
         [
             *(*LABELS, _K, _points("accuracy_worst", "worst"), _points("accuracy_mean", "mean")),
-            *(_estimate("gap"), _points("over_control", "vs control", "+"), _P),
-            *(Column("cost", _cost), _text("verdict", "cure")),
+            *(_estimate("gap"), _points("over_control", "vs control", "+")),
+            *(Column("cost", _cost), _TEST[1]),
         ],
         "A cure has its gap's interval within the margin, and a mean accuracy separably above that "
         "of the control, fixed-order. Cost is for one answer; without a GPU it is in seconds.",
@@ -203,6 +225,7 @@ TABLES = (
             *(_points("gap_injected", "injected", "+"), _count("n_injected", "n")),
             *(_estimate("difference"), *_TEST),
         ],
+        in_terminal=_tested_baseline,
     ),
     Table(
         "recall",
@@ -216,7 +239,7 @@ TABLES = (
         "ranks",
         "Accuracy in native order, by the rank where gold lands",
         [*LABELS, _K, _text("rank"), _N, _points("accuracy")],
-        in_terminal=False,
+        in_terminal=_never,
     ),
     Table(
         "seeds",
@@ -225,6 +248,7 @@ TABLES = (
             *(*LABELS, _K, _text("measure"), _count("seeds")),
             *map(_points, ("mean", "lowest", "highest", "sd")),
         ],
+        in_terminal=_tested_baseline,
     ),
     Table(
         "failures",
@@ -233,6 +257,7 @@ TABLES = (
             *(*LABELS, _K, _GOLD, _count("wrong")),
             *(_points(name, "gold passage" if name == "gold" else name) for name in BUCKETS),
         ],
+        in_terminal=_tested_baseline,
     ),
     Table(
         "published",
@@ -271,12 +296,12 @@ TABLES = (
             *map(_count, ("questions", "units", "done", "excluded", "failed", "unfinished")),
             _count("unscored_predictions", "unscored"),
         ],
-        in_terminal=False,
+        in_terminal=_never,
     ),
     Table(
         "provenance",
         "Provenance",
         [EXPERIMENT, READER, _text("section"), _text("setting"), _text("value")],
-        in_terminal=False,
+        in_terminal=_never,
     ),
 )

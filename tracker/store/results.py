@@ -1,21 +1,22 @@
 """What a report reads. Scores leave the database as one packed string a cell, not as rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from tracker.options import unknown
 from tracker.store import experiments as stored
-from tracker.store.dialects import among
 from tracker.store.schema import (
     candidates,
     datasets,
     environments,
+    experiments,
     outcomes,
     predictions,
     questions,
     rankings,
+    runs,
     samples,
     scores,
 )
@@ -160,11 +161,16 @@ def same_questions(connection: sa.Connection, dataset_id: int, other_id: int) ->
         other.c.text == questions.c.text,
         other.c.image.is_not_distinct_from(questions.c.image),
     )
-    return {own: theirs for own, theirs in connection.execute(query)}
+    return dict(connection.execute(query).tuples().all())
 
 
-def answers_to(connection: sa.Connection, question_id: int, cells: Iterable[Row]) -> dict[int, Row]:
-    """One question's predictions, by cell id."""
-    own = among(connection, predictions.c.cell_id, (cell.id for cell in cells))
-    query = sa.select(predictions).where(own, predictions.c.question_id == question_id)
-    return {row.cell_id: row for row in connection.execute(query)}
+def readers_run(connection: sa.Connection) -> Sequence[Row]:
+    """Every run, oldest first, with its `experiment` by name."""
+    name = experiments.c.name.label("experiment")
+    query = sa.select(*runs.c["id", "experiment_id", "reader"], name).join(experiments)
+    return connection.execute(query.order_by(runs.c.id)).all()
+
+
+def prediction(connection: sa.Connection, cell: Row, question_id: int) -> Row:
+    query = sa.select(predictions).filter_by(cell_id=cell.id, question_id=question_id)
+    return connection.execute(query).one()
