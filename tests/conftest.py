@@ -1,3 +1,5 @@
+import re
+import textwrap
 from contextlib import ExitStack
 
 import pytest
@@ -38,3 +40,28 @@ def open_tracker():
 
     with ExitStack() as stack:
         yield lambda db, *files: stack.enter_context(Tracker(db, [planted.PLUGIN, *files]))
+
+
+@pytest.fixture
+def lab(db, open_tracker, tmp_path):
+    """A tracker on each kind of database, with 20 planted questions imported as `things`."""
+    tracker = open_tracker(db)
+    tracker.import_dataset("things", planted.write_dataset(tmp_path / "things", images=True))
+    return tracker
+
+
+@pytest.fixture
+def plugin_file(tmp_path):
+    """Writes a user's plugin file that registers its last class under a name."""
+
+    def write(kind, name, source):
+        source = textwrap.dedent(source)
+        factory = re.findall(r"^class (\w+)", source, re.MULTILINE)[-1]
+        path = tmp_path / f"{name}.py"
+        path.write_text(
+            f"import tracker\nfrom tests.planted import Planted\n{source}\n"
+            f"@tracker.hookimpl\ndef register_{kind}s(register):\n    register({name!r}, {factory})\n"
+        )
+        return path
+
+    return write

@@ -14,7 +14,9 @@ URL_PASSWORD = "s3cr%40t%25word"
 
 def programs():
     """The folder of `initdb`, or None. Debian keeps it off the PATH."""
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
     return Path(found).resolve().parent if found else None
 
 
@@ -32,7 +34,16 @@ class Postgres:
         (self.folder / "password").write_text(PASSWORD)
         if self.user:
             shutil.chown(self.folder, self.user)
-        options = ["-U", "lab", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync"]
+        options = [
+            "-U",
+            "lab",
+            "--pwfile=password",
+            "-A",
+            "scram-sha-256",
+            "-E",
+            "UTF8",
+            "--no-sync",
+        ]
         self._run("initdb", "-D", "data", "--locale=C", *options)
         settings = f"-p {self.port} -k {self.folder} -c listen_addresses=127.0.0.1"
         self._run("pg_ctl", "-D", "data", "-l", "log", "-o", settings, "-w", "start")

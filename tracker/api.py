@@ -17,6 +17,7 @@ from tracker.running import importing, ranking, scoring, showing, stopping
 from tracker.running.examples import Example, examples
 from tracker.running.planning import Enqueued, Grid, Plan
 from tracker.running.request import Request, load_template
+from tracker.running.study import Study
 from tracker.running.worker import LEASE_SECONDS, Worked, Worker
 from tracker.store import (
     answers,
@@ -80,6 +81,10 @@ class Tracker:
         grid = Grid(self.registry, Request.of(**options))
         plan = Plan(self.database, self.registry, grid, self._dataset(grid.request.dataset))
         return self.database.write(plan.store)
+
+    def study(self, file: str | Path, **overrides: Any) -> Study:
+        """Read a study file, ready for `count` or `enqueue`. See `Study` for the overrides."""
+        return Study(self.database, self.registry, Path(file), **overrides)
 
     def work(
         self,

@@ -22,10 +22,17 @@ Ability = Literal["logprobs", "attention", "independent"]
 
 class Plugin:
     version: str = "1"
-    """Change it when the same options would give other results. Read at `enqueue`."""
+    """Change it when the same options would give other results."""
 
     uses_labels: bool = False
     """Ask for `Question.labels`. Reports then mark the plugin as an oracle."""
+
+    def files_stamp(self) -> str:
+        """A quick mark, such as sizes and times, of local files that results depend on.
+
+        When it changes, `enqueue` makes a new experiment instead of finding the old one.
+        """
+        return ""
 
     def load(self) -> None:
         """Called once, by a worker, before first use. An error here leaves the job queued."""

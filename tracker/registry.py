@@ -47,7 +47,7 @@ class Built(Generic[P]):
     plugin: P
     code: str
     key: str
-    """A hash of name, options, version and code."""
+    """A hash of name, options, version, local files and code."""
 
 
 class Registry:
@@ -75,7 +75,8 @@ class Registry:
             raise TrackerError(f"{kind} {name}: {describe(error)}") from error
         if not isinstance(plugin, base):
             raise PluginError(f"{kind} {name} must be a subclass of tracker.{base.__name__}")
-        return Built(spec, plugin, entry.code, digest(name, arguments, plugin.version, entry.code))
+        key = digest(name, arguments, plugin.version, plugin.files_stamp(), entry.code)
+        return Built(spec, plugin, entry.code, key)
 
     def listing(self) -> list[tuple[str, str, str, str, str]]:
         """Kind, name, origin, options with their defaults, and the docstring's first line."""

@@ -46,6 +46,7 @@ def _is_number(value: Any) -> bool:
 
 def _shown(value: Any) -> str:
     if isinstance(value, float | Decimal):
+        value = float(value)
         return (
             f"{value:.4f}".rstrip("0").removesuffix(".") if abs(value) >= 1e-3 else f"{value:.3g}"
         )

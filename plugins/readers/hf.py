@@ -78,10 +78,8 @@ class HFReader(Reader):
         # A CPU takes seconds a prompt, so hand back about one question of the paper's grid.
         self.batch_size = 128 if devices.may_use_gpu(self.device) else 13
 
-    @property
-    def version(self) -> str:  # type: ignore[override]
-        stamps = (source.stamp() for source in (self._weights, self._adapter) if source)
-        return "+".join(filter(None, ("1", *stamps)))
+    def files_stamp(self) -> str:
+        return "".join(source.stamp() for source in (self._weights, self._adapter) if source)
 
     def settings(self) -> Mapping[str, Any]:
         return {

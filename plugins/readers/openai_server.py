@@ -36,6 +36,8 @@ class OpenAIReader(Reader):
     timeout: float = 120.0
     retries: int = 4
 
+    settings_are_complete = True
+
     def __post_init__(self) -> None:
         self.base_url = _checked_url(self.base_url)
         for name in ("max_new_tokens", "repetition_penalty", "max_pixels", "timeout"):

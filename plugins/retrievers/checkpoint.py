@@ -50,12 +50,12 @@ class HasCheckpoint:
     """For a plugin whose results are those of one state of a model's files."""
 
     _checkpoint: Checkpoint
-    version = "1"
 
     def _use(self, model: str, revision: str | None) -> None:
         self._checkpoint = Checkpoint(model, revision)
-        if stamp := self._checkpoint.stamp():
-            self.version += f"+{stamp}"
+
+    def files_stamp(self) -> str:
+        return self._checkpoint.stamp()
 
     def settings(self) -> Mapping[str, Any]:
         return {"model": self._checkpoint.hub_name, "revision": self._checkpoint.revision}

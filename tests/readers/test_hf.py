@@ -32,7 +32,7 @@ def test_settings_need_no_heavy_library():
         "import sys\n"
         "from tracker_plugins.readers import Qwen3VL\n"
         f"reader = Qwen3VL(model={str(folder('text'))!r}, dtype='bfloat16')\n"
-        "reader.settings(), reader.version, reader.batch_size, reader.trained_on()\n"
+        "reader.settings(), reader.files_stamp(), reader.batch_size, reader.trained_on()\n"
         "print({'torch', 'numpy', 'transformers', 'PIL', 'sqlalchemy'} & set(sys.modules))"
     )
     assert result.stdout == "set()\n", result.stderr
@@ -83,10 +83,10 @@ def test_defaults_follow_the_device(device, dtype, batch):
 
 def test_a_changed_folder_is_a_new_version_and_is_not_loaded_as_the_old(tmp_path):
     reader = HFReader(model=str(build("text", tmp_path)))
-    version = reader.version
+    version = reader.files_stamp()
     reader.settings()
     build("text", tmp_path, seed=1)
-    assert reader.version != version
+    assert reader.files_stamp() != version
     with pytest.raises(Unavailable, match="changed"):
         reader.load()
 
@@ -220,7 +220,7 @@ def test_an_adapter_is_applied_and_is_part_of_the_identity(tmp_path):
     inputs = base.encoder.stock_inputs(prompts[0])
     torch.testing.assert_close(logits, adapted(**inputs).logits[0, -1], atol=1e-4, rtol=0)
     assert not torch.allclose(logits, base.plain.model(**inputs).logits[0, -1], atol=0.2)
-    assert tuned.settings() != base.settings() and tuned.version != base.version
+    assert tuned.settings() != base.settings() and tuned.files_stamp() != base.files_stamp()
     assert (tuned.trained_on(), base.trained_on()) == (["entity:tern"], ())
 
     unmerged = loaded("qwen3-vl", adapter=str(tmp_path), dtype="bfloat16")

@@ -73,7 +73,7 @@ def run(format_: str | None, output: str | None, interval: str, **options: Any) 
     names = [enqueued.name, *filter(None, [options["control"]])]
     ok = work_here(experiment=names).ok
     statuses = current_tracker().status(enqueued.name)
-    if any(s.done > s.failed for s in statuses if s.work in options["reader"]):
+    if any(s.done > s.failed + s.excluded for s in statuses if s.work in options["reader"]):
         print_report(enqueued.name, format_, output, interval=interval)
     finish(ok, statuses)
 

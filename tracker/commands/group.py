@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tracker import __version__
-from tracker.commands import data, experiments, inspect, results, work
+from tracker.commands import data, experiments, inspect, results, studies, work
 from tracker.current import registry_of
 from tracker.errors import TrackerError
 from tracker.terminal import log_to_stderr, printable
@@ -53,7 +53,7 @@ def main(db: str | None, plugin: tuple[Path, ...], debug: bool) -> None:
     """Does a model's answer depend on where the evidence sits in its prompt?"""
 
 
-for module in (data, experiments, inspect, results, work):
+for module in (data, experiments, inspect, results, studies, work):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             main.add_command(command)

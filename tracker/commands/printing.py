@@ -1,5 +1,6 @@
 """Results go to standard output, and all else to standard error."""
 
+import sys
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -39,7 +40,7 @@ def rows_out(format_: str, columns: Sequence[str], rows: Rows) -> None:
         click.echo(text_table(columns, rows))
     else:
         write = write_csv if format_ == "csv" else write_json
-        write(click.get_text_stream("stdout"), columns, rows)
+        write(sys.stdout, columns, rows)
 
 
 def duration(seconds: float | None) -> str:

@@ -32,9 +32,12 @@ class Template:
 
     def prompt(self, question: Question, passages: Sequence[Passage]) -> Prompt:
         parts = [Part("instruction", self.instruction)] if self.instruction else []
+        before = None
         for wording, field, _, _ in Formatter().parse(self.layout):
-            if wording:
+            sets_off_nothing = not passages and "passages" in (before, field) and wording.isspace()
+            if wording and not sets_off_nothing:
                 parts.append(Part("text", wording))
+            before = field
             if field == "question":
                 parts.append(Part("question", question.text))
             elif field == "image" and question.image is not None:
@@ -42,8 +45,6 @@ class Template:
             elif field == "passages" and passages:
                 parts.append(Part("text", self.heading))
                 parts += [Part("passage", "", None, passage) for passage in passages]
-            elif field == "passages" and parts and parts[-1].text.isspace():
-                parts.pop()  # closed book: the blank line that led up to the passages
         style = PassageStyle(self.passage, self.untitled_passage, self.separator)
         return Prompt(tuple(parts), style)
 

@@ -26,7 +26,7 @@ def bar(title: str, unit: str, items: Iterable[T] | None = None, **options: Any)
 
     interval = 0.2 if sys.stderr.isatty() else 15
     options |= {"mininterval": interval, "maxinterval": 60, "delay": 2, "smoothing": 0.05}
-    return tqdm(items, desc=title, unit=f" {unit}", **options)  # type: ignore[arg-type]
+    return tqdm(items, desc=title, unit=f" {unit}", **options)
 
 
 class JobBar:

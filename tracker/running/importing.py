@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tracker.errors import TrackerError
 from tracker.hashing import digest
@@ -259,12 +259,12 @@ def _hashed(records: Iterable[Record], content: "hashlib._Hash") -> Iterator[Rec
 
 
 def _clean(record: Record) -> Record:
-    def clean(value: object) -> object:
+    def clean(value: Any) -> Any:
         if isinstance(value, str):
             return storable(value)
         return tuple(map(clean, value)) if isinstance(value, tuple) else value
 
     if isinstance(record, QuestionRecord):
         labels = {name: clean(getattr(record.labels, name)) for name in record.labels.__slots__}
-        record = record._replace(labels=replace(record.labels, **labels))  # type: ignore[arg-type]
-    return record._make(map(clean, record))
+        record = record._replace(labels=replace(record.labels, **labels))
+    return type(record)(*map(clean, record))

@@ -53,10 +53,21 @@ class Grid:
         }
         if request.scorer:
             registry.build(Scorer, request.scorer)
+        self.depth = request.depth or max(ranking.DEPTH, 2 * max(request.k) + 10)
         self.cells = list(self._cells())
         self._check_abilities()
         if request.until_decided and not comparisons(self.cells):
             raise TrackerError("nothing to decide: run first and last slots, or an intervention")
+
+    def cell_keys(self, ranking_key: object) -> dict[tuple[str, Cell], str]:
+        """By reader and cell: a hash that is equal wherever the same prompts go to that reader."""
+        shared = digest(ranking_key, asdict(self.template), self.request.distractors, self.depth)
+        arms = {name: [link.key for link in arm.links] for name, arm in self.arms.items()}
+        return {
+            (reader.spec, cell): digest(shared, reader.key, arms[cell.arm], cell[1:])
+            for reader in self.readers
+            for cell in self.cells
+        }
 
     def _cells(self) -> Iterator[Cell]:
         request = self.request
@@ -74,7 +85,7 @@ class Grid:
             for link in (link for arm in self.arms.values() for link in arm.links):
                 if missing := set(link.plugin.needs) - set(reader.plugin.abilities):
                     raise TrackerError(
-                        f"{link.spec} needs a reader with the ability {', '.join(sorted(missing))}, "
+                        f"{link.spec} needs the reader ability {', '.join(sorted(missing))}, "
                         f"which {reader.spec} lacks"
                     )
 
@@ -86,8 +97,8 @@ class Plan:
         self.grid, self.dataset, self.request = grid, dataset, grid.request
         request = grid.request
         self.scorer = registry.build(Scorer, request.scorer or dataset.scorer)
-        self.depth = request.depth or max(ranking.DEPTH, 2 * max(request.k) + 10)
-        self.source = ranking.Source(database, registry, dataset, request.retriever, self.depth)
+        self.source = ranking.Source(database, registry, dataset, request.retriever, grid.depth)
+        self.cell_keys = grid.cell_keys((dataset.id, self.source.key))
         self.sample = _sample(database.read(datasets.question_rows, dataset.id), request)
         self.predictions = len(self.sample) * len(grid.cells) * len(grid.readers)
         if self.predictions > MAX_PREDICTIONS:
@@ -97,7 +108,7 @@ class Plan:
         self.design = {
             "template": asdict(grid.template),
             "distractors": request.distractors,
-            "depth": self.depth,
+            "depth": grid.depth,
             "arms": {
                 name: [[link.spec, link.key] for link in arm.links]
                 for name, arm in grid.arms.items()
@@ -108,21 +119,12 @@ class Plan:
         for reader in grid.readers:
             self._refuse_training_questions(database, reader)
 
-    def cell_key(self, reader: Built[Reader], cell: Cell) -> str:
-        arm = [link.key for link in self.grid.arms[cell.arm].links]
-        shared = [self.design[key] for key in ("template", "distractors", "depth")]
-        return digest(self.dataset.id, self.source.key, shared, reader.key, arm, cell[1:])
-
     def store(self, connection: "Connection") -> Enqueued:
         serialise(connection)
         request = self.request
         control = request.control and self._control(connection, request.control)
         key = digest(
-            [
-                self.cell_key(reader, cell)
-                for reader in self.grid.readers
-                for cell in self.grid.cells
-            ],
+            sorted(self.cell_keys.values()),
             [row.id for row in self.sample],
             (self.scorer.key, request.until_decided, request.margin, control),
         )
@@ -133,8 +135,8 @@ class Plan:
             experiment = self._add(connection, key, control or None)
         elif experiment.key != key:
             raise TrackerError(
-                f"experiment {request.name!r} exists with other settings, or with a plugin that has "
-                "changed since. Choose another --name: stored answers are reused where they apply."
+                f"experiment {request.name!r} exists with other settings, or with a plugin that "
+                "has changed. Choose another --name: stored answers are reused where they apply."
             )
         if request.priority is not None:
             queue.set_priority(connection, experiment.id, request.priority)
@@ -211,7 +213,7 @@ class Plan:
             "position": cell.position,
             "is_control": any(plugin.is_control for plugin in plugins),
             "uses_labels": any(plugin.uses_labels for plugin in plugins),
-            "key": self.cell_key(reader, cell),
+            "key": self.cell_keys[reader.spec, cell],
         }
 
     def _refuse_training_questions(self, database: Database, reader: Built[Reader]) -> None:
@@ -220,7 +222,7 @@ class Plan:
         questions = (datasets.question_of(database, row, with_labels=True) for row in self.sample)
         if seen := [question.id for question in questions if identities(question) & trained]:
             raise TrackerError(
-                f"{reader.spec} was trained on {len(seen)} of these questions, or on their entities "
+                f"{reader.spec} was trained on {len(seen)} of these questions, or their entities "
                 f"or images (such as {seen[0]}). Evaluate it on held-out ones with --questions."
             )
 

@@ -119,9 +119,18 @@ class Predictor:
             record = prompts.to_record(shown[cell], passages) if cell in shown else None
             predictions.append(
                 PredictionRow(
-                    *(first_prediction + turn, cell_id, question_id, retrieved, gold_slot),
-                    *(answer.prompt_tokens, answer.completion_tokens, answer.finish_reason),
-                    *(seconds, text, to_json(items), to_json(record)),
+                    first_prediction + turn,
+                    cell_id,
+                    question_id,
+                    retrieved,
+                    gold_slot,
+                    answer.prompt_tokens,
+                    answer.completion_tokens,
+                    answer.finish_reason,
+                    seconds,
+                    text,
+                    to_json(items),
+                    to_json(record),
                 )
             )
             for scoring_id, scorer in self.scorers.items():

@@ -166,7 +166,7 @@ def prediction_in_full(
 
 
 def prediction_ids(
-    connection: sa.Connection, experiment: Row, question: str | None, **cell: Any
+    connection: sa.Connection, /, experiment: Row, question: str | None, **cell: Any
 ) -> Sequence[int]:
     """Of one question, by default the first that was answered, in the cells that match."""
     query = (

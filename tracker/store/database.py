@@ -51,7 +51,7 @@ class Database:
         except ImportError:
             raise TrackerError("Postgres needs psycopg: pip install 'psycopg[binary]'") from None
         sa.event.listen(
-            self.engine, "connect", _set_up_sqlite if self.is_sqlite else _set_up_postgres
+            self.engine, "connect", _set_up_sqlite if self.is_sqlite else self._set_up_postgres
         )
 
     def __str__(self) -> str:
@@ -102,10 +102,12 @@ class Database:
     @contextmanager
     def patience(self, patient: bool) -> Iterator[None]:
         before, self.patient = self.patient, patient
+        self.close()  # connections are set up for one mode or the other
         try:
             yield
         finally:
             self.patient = before
+            self.close()
 
     def close(self) -> None:
         self.engine.dispose()
@@ -117,11 +119,6 @@ class Database:
             with self.engine.begin() as connection:
                 if self.is_sqlite:
                     _begin_sqlite(connection, writing)
-                elif self.patient and "worker" not in connection.info:
-                    # A worker frozen inside a transaction must not keep its rows locked for good.
-                    connection.info["worker"] = connection.exec_driver_sql(
-                        "SET idle_in_transaction_session_timeout = '30s'"
-                    ).rowcount
                 yield connection
         except DBAPIError as error:
             raise self.explain(error.orig or error) from error
@@ -141,6 +138,13 @@ class Database:
         else:
             passing = state.startswith(_PASSING_POSTGRES_STATES)
         return (Unreachable if passing else DatabaseError)(f"database {self}: {cause}")
+
+    def _set_up_postgres(self, connection: Any, record: Any) -> None:
+        # Compiling a plan takes longer than any of our queries.
+        connection.execute("SET jit = off; SET client_encoding = 'UTF8'")
+        if self.patient:  # a worker frozen in a transaction must not keep its rows locked for good
+            connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+        connection.commit()
 
     def _run(self, writing: bool, work: Callable[[sa.Connection], T]) -> T:
         pause, told = 0.05, False
@@ -195,12 +199,6 @@ def _set_up_sqlite(connection: sqlite3.Connection, record: Any) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _set_up_postgres(connection: Any, record: Any) -> None:
-    # Compiling a plan takes longer than any of our queries. The client's encoding holds any text.
-    connection.execute("SET jit = off; SET client_encoding = 'UTF8'")
-    connection.commit()
-
-
 def _begin_sqlite(connection: sa.Connection, writing: bool) -> None:
     while True:
         try:
@@ -218,4 +216,5 @@ def _begin_sqlite(connection: sa.Connection, writing: bool) -> None:
 def _revision(connection: sa.Connection) -> str | None:
     if not sa.inspect(connection).has_table(schema.VERSION_TABLE):
         return None
-    return connection.scalar(sa.text(f"SELECT version_num FROM {schema.VERSION_TABLE}"))
+    version = sa.column("version_num", sa.Text)
+    return connection.scalar(sa.select(version).select_from(sa.table(schema.VERSION_TABLE)))

@@ -50,7 +50,7 @@ def _authorise(action: int, subject: str | None, *rest: str | None) -> int:
     allowed = (
         action in _READING
         or (action == sqlite3.SQLITE_PRAGMA and subject in _READING_PRAGMAS)
-        # SQLite asks this of itself when a query first uses json_each; query_only stops real writes.
+        # SQLite asks this when a query first uses json_each; query_only stops real writes.
         or (action == sqlite3.SQLITE_UPDATE and subject == "sqlite_master")
     )
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY

@@ -53,7 +53,7 @@ class Scope:
     cannot: frozenset[str] = frozenset()
 
     def condition(self) -> sa.ColumnElement[bool]:
-        conditions = []
+        conditions: list[sa.ColumnElement[bool]] = []
         if self.experiment_ids:
             # Adding 0 keeps the planner on the index that is already in claim order.
             conditions.append((jobs.c.experiment_id + 0).in_(self.experiment_ids))
@@ -161,7 +161,9 @@ def record(connection: sa.Connection, job: Job, progress: int, spent: Spent) -> 
     return False
 
 
-def end(connection: sa.Connection, job: Job, state: str, delay: float = 0, **values: Any) -> None:
+def end(
+    connection: sa.Connection, /, job: Job, state: str, delay: float = 0, **values: Any
+) -> None:
     """Give up the lease. Does nothing if the job is no longer this worker's."""
     values |= {"job": job.id, "claim": job.token, "state": state, "lease": delay}
     if connection.execute(_END, values).rowcount:

@@ -1,12 +1,13 @@
 """What a report reads. Scores leave the database as one packed string a cell, not as rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from tracker.options import unknown
 from tracker.store import experiments as stored
+from tracker.store.dialects import among
 from tracker.store.schema import (
     candidates,
     datasets,
@@ -115,14 +116,21 @@ def gold_slots(connection: sa.Connection, experiment: Row, cell: Row) -> str:
     return connection.scalar(query.where(_in_cell(experiment, cell))) or ""
 
 
-def usage(connection: sa.Connection, experiment: Row, cell: Row) -> Usage:
+def usage(connection: sa.Connection, experiment: Row, cells: Collection[Row]) -> dict[int, Usage]:
+    """By cell id. SQLite keeps a cell's rows together, while Postgres has them as they arrived."""
     query = sa.select(
         sa.func.count(),
         sa.cast(sa.func.avg(predictions.c.prompt_tokens), sa.Double),
         sa.func.coalesce(sa.func.sum(predictions.c.seconds), 0.0),
         sa.func.count().filter(predictions.c.finish_reason == "length"),
     )
-    return Usage(*connection.execute(query.where(_in_cell(experiment, cell))).one())
+    if connection.dialect.name == "sqlite":
+        own = {cell.id: query.where(_in_cell(experiment, cell)) for cell in cells}
+        return {key: Usage(*connection.execute(each).one()) for key, each in own.items()}
+    found = {cell.id: Usage(0, None, 0.0, 0) for cell in cells}
+    query = query.add_columns(predictions.c.cell_id).group_by(predictions.c.cell_id)
+    rows = connection.execute(query.where(among(connection, predictions.c.cell_id, found)))
+    return found | {row.cell_id: Usage(*row[:-1]) for row in rows}
 
 
 def outcome_counts(connection: sa.Connection, run_id: int) -> Sequence[Row]:
