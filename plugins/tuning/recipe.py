@@ -33,7 +33,7 @@ class Recipe(NamedTuple):
         return math.ceil(self.count_examples(questions) / self.accumulation)
 
     def build_reader(self, tracker: "Tracker") -> HFReader:
-        reader = tracker.registry.build(Reader, self.reader).plugin  # type: ignore[type-abstract]
+        reader = tracker.registry.build(Reader, self.reader).plugin
         if not isinstance(reader, HFReader):
             raise TrackerError(f"tune needs a model's weights: {self.reader} is no `hf` reader")
         if reader.adapter:

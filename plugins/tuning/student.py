@@ -46,7 +46,7 @@ class Student:
             self.recompute_activations()
 
     def recompute_activations(self) -> None:
-        self.model.get_decoder().gradient_checkpointing_enable({"use_reentrant": False})
+        self.model.get_decoder().activation_checkpointing_enable()
 
     def loss(self, prompt: Prompt, answer: str) -> Tensor:
         """Summed over `answer_tokens(answer)`."""
