@@ -60,13 +60,18 @@ class Chart(NamedTuple):
 
 def charts(rows: Mapping[str, Rows]) -> list[Chart]:
     """A kind that occurs once is named after it alone; otherwise it is numbered."""
-    found = [
-        Chart(name, title, f"{run['reader']} in {run['experiment']}{detail}{marks}", draw, own)
-        for run in rows["runs"]
-        for marks in [", oracle retriever" * run["oracle_retriever"] + _stop_mark(run)]
-        for name, title, detail, draw, own in _panels(_of_run(rows, run))
-        if own
-    ]
+    distinct: dict[str, Chart] = {}
+    for run in rows["runs"]:
+        marks = ", oracle retriever" * run["oracle_retriever"]
+        marks += ", biased by stopping" * (run["stopping"] == "until-decided")
+        for name, title, detail, draw, own in _panels(_of_run(rows, run)):
+            subject = f"{run['reader']} in {run['experiment']}{detail}{marks}"
+            # A study's experiments repeat their baseline, which is drawn once.
+            setting = [run[key] for key in ("dataset", "retriever", "template", "scorer")]
+            content = repr((name, setting, [row | {"experiment": ""} for row in own]))
+            if own:
+                distinct.setdefault(content, Chart(name, title, subject, draw, own))
+    found = list(distinct.values())
     totals, seen = Counter(chart.name for chart in found), Counter[str]()
     for place, chart in enumerate(found):
         if totals[chart.name] > 1:
@@ -74,10 +79,6 @@ def charts(rows: Mapping[str, Rows]) -> list[Chart]:
             slug = re.sub(r"[^a-z0-9]+", "-", chart.subject.lower())[:60].strip("-")
             found[place] = chart._replace(name=f"{chart.name}-{seen[chart.name]}-{slug}")
     return found
-
-
-def _stop_mark(run: Record) -> str:
-    return ", biased by stopping" if run["stopping"] == "until-decided" else ""
 
 
 def _of_run(rows: Mapping[str, Rows], run: Record) -> dict[str, Rows]:

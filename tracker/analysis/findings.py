@@ -12,6 +12,8 @@ from tracker.protocol.cells import BASELINE
 Rows = Mapping[str, Sequence[Record]]
 _SENTENCES_IN_SUMMARY = 4
 _SEPARABLE = (CHANGE.positive, CHANGE.negative)
+_DIFFERENCES = {CHANGE.neither: "no separable difference"}
+_DIFFERENCES |= {word: f"the former is {word}" for word in _SEPARABLE}
 _MEASURES = {"accuracy": "mean accuracy", "native": "accuracy in native order", "gap": "the gap"}
 
 
@@ -95,7 +97,7 @@ def _accuracy(cells: Sequence[Record]) -> str:
 def _evidence(row: Record, key: str) -> str:
     text = f"{points(row[key], '+')} points" + ", biased by the early stop" * row["biased_by_stop"]
     if row["ci_low"] is None:
-        return text
+        return str(text)
     kind = {"betting": "anytime-valid", "bootstrap": "95% bootstrap"}.get(row["method"], "95%")
     p = p_text(row["p_adjusted"])
     return (
@@ -111,12 +113,13 @@ def _subject(row: Record, rows: Rows) -> str:
 
 def further(rows: Rows) -> Iterator[str]:
     """What else the report can claim."""
-    for row in rows.get("amplification", ()):
+    controls = rows.get("amplification", ())
+    for row in {(r["experiment"], r["reader"], r["control_label"]): r for r in controls}.values():
+        verdict = _DIFFERENCES.get(row["verdict"], row["verdict"])
         yield (
-            f"{_subject(row, rows)}, the gap is {points(row['gap'], '+')} points against "
-            f"{points(row['control_gap'], '+')} for the control {row['control_label']}: the ratio "
-            f"is {ratio_text(row)}, and the difference: {row['verdict']} "
-            f"({_evidence(row, 'difference')})."
+            f"{_subject(row, rows)}, the gap is {points(row['gap'], '+')} points, against "
+            f"{points(row['control_gap'], '+')} for the control {row['control_label']}: {verdict} "
+            f"({_evidence(row, 'difference')}). Their ratio is {ratio_text(row)}."
         )
     changes = rows.get("changes", ())
     for row in (separable := [row for row in changes if row["verdict"] in _SEPARABLE]):
@@ -161,13 +164,11 @@ def _comparisons(rows: Rows) -> Iterator[str]:
     largest = {(r["a"], r["b"], r["intervention"], r["measure"]): r for r in rows["comparisons"]}
     for row in largest.values():
         arm = "" if row["intervention"] == BASELINE else f" under {arm_text(row)}"
-        verdicts = {CHANGE.neither: "no separable difference"}
-        verdicts |= {word: f"{word} in the former" for word in _SEPARABLE}
         yield (
             f"At k = {row['k']}{arm}, on {row['n']:,} common questions, "
             f"{_MEASURES[row['measure']]} is {points(row['value_a'])} in {row['a']} and "
             f"{points(row['value_b'])} in {row['b']}: "
-            f"{verdicts.get(row['verdict'], row['verdict'])} ({_evidence(row, 'difference')})."
+            f"{_DIFFERENCES.get(row['verdict'], row['verdict'])} ({_evidence(row, 'difference')})."
         )
 
 

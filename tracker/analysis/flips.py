@@ -57,8 +57,10 @@ def read(connection: "Connection", runs: Sequence[Results]) -> Flips:
             counts[direction] += len(places)
             earliest = places[np.argsort(results.sample.turns[places])][:MOST_SHOWN]
             queues.append([(results, int(place), (first, last)) for place in earliest])
-    taken = islice(filter(None, chain.from_iterable(zip_longest(*queues))), MOST_SHOWN)
-    return Flips([_flip(connection, *each) for each in taken], *counts)
+    taken: dict[int, tuple[Results, int, Sequence[Cell]]] = {}  # each question once
+    for results, place, cells in filter(None, chain.from_iterable(zip_longest(*queues))):
+        taken.setdefault(int(results.sample.ids[place]), (results, place, cells))
+    return Flips([_flip(connection, *each) for each in islice(taken.values(), MOST_SHOWN)], *counts)
 
 
 def _flip(connection: "Connection", results: Results, place: int, cells: Sequence[Cell]) -> Flip:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tabulate import tabulate
 
 from tracker.analysis.results import Record
-from tracker.analysis.tables import ARM, EXPERIMENT, READER, Column, Table
+from tracker.analysis.tables import Column, Table, headings
 from tracker.terminal import printable
 
 WIDTH = 100
@@ -55,26 +55,19 @@ def terminal_table(table: Table) -> str:
         cells = [[column.header for column in columns], *_cells(table.rows, columns, one_line)]
         header, *lines = _grid(cells, (), columns, "plain").split("\n")
         width = max(map(len, [header, *lines]))
-        if width <= WIDTH or not _is_label(first):
+        if width <= WIDTH or not first.is_label:
             break
     body = _with_headings(table.rows, table.columns[:lifted], lines)
     rule = "-" * min(width, WIDTH)
     return "\n".join([table.title, header, rule, *body, wrapped(table.note)]).rstrip()
 
 
-def _is_label(column: Column) -> bool:
-    return column in (EXPERIMENT, READER, ARM) or column.header in ("A", "B", "control")
-
-
 def _with_headings(
     rows: Sequence[Record], labels: Sequence[Column], lines: Sequence[str]
 ) -> Iterator[str]:
-    before = ""
-    for row, line in zip(rows, lines, strict=True):
-        heading = ", ".join(f"{column.header} {column.show(row)}" for column in labels)
-        if heading != before:
+    for heading, line in zip(headings(rows, labels), lines, strict=True):
+        if heading:
             yield one_line(heading) + ":"
-        before = heading
         yield line
 
 

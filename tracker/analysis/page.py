@@ -9,6 +9,7 @@ import jinja2
 
 from tracker.analysis.figures import charts
 from tracker.analysis.flips import MOST_SHOWN
+from tracker.analysis.tables import ARM, headings
 from tracker.images import Image
 from tracker.terminal import printable
 
@@ -23,6 +24,7 @@ def page(report: "Report") -> str:
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters |= {"inline": _inline, "thumbnail": _thumbnail}
+    environment.globals |= {"headings": headings, "ARM": ARM}
     source = files("tracker.analysis").joinpath("page.html.jinja").read_text(encoding="utf-8")
     html = environment.from_string(source).render(
         report=report, charts=charts(report.rows), flips=report.read_flips(), most=MOST_SHOWN

@@ -11,7 +11,6 @@ from tracker.analysis.estimates import accuracy, independent_difference
 from tracker.analysis.results import Record, Results, mean
 from tracker.analysis.verdicts import Shape, curve_shape, why_no_verdict
 from tracker.protocol.cells import BASELINE
-from tracker.store.results import GRADES
 
 PLACED = ("first", "middle", "last", "other")
 
@@ -132,8 +131,3 @@ def seed_spreads(results: Results) -> Iterator[Record]:
                 "highest": max(values),
                 "sd": stdev(values),
             }
-
-
-def unscored(results: Results) -> int:
-    """Predictions on which the scorer gave no verdict."""
-    return sum(int((each == GRADES.index("unscored")).sum()) for each in results.grades.values())

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tracker.analysis.positions import unscored
-from tracker.analysis.results import Record, Results
+from tracker.analysis.results import UNSCORED, Record, Results
 
 _REASONS_LISTED = 5
 
@@ -28,7 +27,7 @@ def setup(results: Results) -> Record:
         **{state: results.count(state) for state in ("done", "excluded", "failed")},
         "unfinished": 0 if spared else unread,
         "not_needed": unread if spared else 0,
-        "unscored_predictions": unscored(results),
+        "unscored_predictions": sum(int((g == UNSCORED).sum()) for g in results.grades.values()),
     }
 
 

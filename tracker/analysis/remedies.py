@@ -20,7 +20,7 @@ def candidates(runs: Sequence[Results], gaps: Sequence[Record], interval: str) -
         for arm, k in results.groups
         if arm == CONTROL or _is_remedy(results, arm) or _control(results, k, runs)
     }
-    rows = []
+    rows: list[Record] = []
     for results in (each for each in runs if each.experiment.id in ranked):
         rows += _rows(results, runs, filter(results.owns, gaps), interval)
     order = {results.experiment.name: place for place, results in enumerate(runs)}
@@ -61,9 +61,10 @@ def _rows(
         role = "control" if arm == CONTROL and control is results else None
         if arm == BASELINE and not results.settings.get("adapter"):
             role = "baseline"
-        if control and not role:
-            theirs = Series.of(control, control.cells(CONTROL, k, *PLACED))
-            claim = claims.paired(Series.of(results, cells) - theirs, CHANGE, interval)
+        shared = [c for c in cells if control and c._replace(arm=CONTROL) in control.run.cells]
+        if control and shared and not role:
+            theirs = Series.of(control, [cell._replace(arm=CONTROL) for cell in shared])
+            claim = claims.paired(Series.of(results, shared) - theirs, CHANGE, interval)
         seconds = results.mean_usage(cells)["seconds"]
         # Machines with different numbers of GPUs leave no single factor.
         on_gpus = len(gpus) == 1 and min(gpus) and seconds is not None

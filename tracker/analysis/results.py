@@ -27,7 +27,7 @@ Mask = NDArray[np.bool_]
 Record = dict[str, Any]
 """A row of a report's table."""
 
-ABSENT = -1
+ABSENT, UNSCORED = -1, GRADES.index("unscored")
 # The value of each grade. The last entry is the one that ABSENT reaches.
 _VALUES = np.array([{"right": 1, "unscored": np.nan}.get(g, 0) for g in GRADES] + [np.nan])
 
@@ -170,6 +170,7 @@ def load(connection: "Connection", experiment: Row, scorer: str | None) -> list[
     for run_id in experiments.run_ids(connection, experiment.id):
         run = experiments.load_run(connection, run_id)
         cells = run.cells.items()
+        used = stored.usage(connection, experiment, run.cells.values())
         results = Results(
             *(run, dataset, ranking, scoring, sample),
             grades={c: sample.unpack(stored.grades(connection, scoring.id, r)) for c, r in cells},
@@ -178,7 +179,7 @@ def load(connection: "Connection", experiment: Row, scorer: str | None) -> list[
                 for cell, row in cells
                 if cell.placement == "native"
             },
-            usage={cell: stored.usage(connection, experiment, row) for cell, row in cells},
+            usage={cell: used[row.id] for cell, row in cells},
             outcomes=stored.outcome_counts(connection, run_id),
             environments=stored.environments_of(connection, run_id),
         )
@@ -187,7 +188,8 @@ def load(connection: "Connection", experiment: Row, scorer: str | None) -> list[
         if experiment.stopping == "until-decided":
             # How far workers read past a stop depends on their timing, so that part is left out.
             for cell, grades in results.grades.items():
-                grades[~sample.has(last_read(cell, results.stops))] = ABSENT
+                counted = sample.has(last_read(cell, results.stops)) | (grades == UNSCORED)
+                grades[~counted] = ABSENT
         loaded.append(results)
     return loaded
 

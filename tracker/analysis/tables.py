@@ -6,6 +6,7 @@ other formats show the columns below, in points.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from tracker.analysis.results import Record
@@ -18,6 +19,8 @@ class Column(NamedTuple):
     header: str
     show: Callable[[Record], str]
     numeric: bool = True
+    is_label: bool = False
+    """Says what the row is about, so it can become a heading where room is short."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,12 @@ class Table:
     @property
     def keys(self) -> list[str]:
         return list(dict.fromkeys(key for row in self.rows for key in row))
+
+
+def headings(rows: Sequence[Record], labels: Sequence[Column]) -> list[str]:
+    """For each row its labels in words, or nothing where they are those of the row above."""
+    every = [", ".join(f"{each.header} {each.show(row)}" for each in labels) for row in rows]
+    return ["" if text == above else text for above, text in pairwise(["", *every])]
 
 
 def points(value: float | None, sign: str = "") -> str:
@@ -87,6 +96,10 @@ def _text(key: str, header: str = "") -> Column:
     return Column(header or key, lambda row: str(row.get(key) or ""), numeric=False)
 
 
+def _label(key: str, header: str = "") -> Column:
+    return _text(key, header)._replace(is_label=True)
+
+
 def _count(key: str, header: str = "") -> Column:
     return Column(header or key, lambda row: "" if row[key] is None else f"{row[key]:,.0f}")
 
@@ -122,8 +135,8 @@ def _verdict(row: Record) -> str:
     return str(row["verdict"]).replace(NoVerdict.LOW_ACCURACY, "accuracy too low")
 
 
-EXPERIMENT, READER = _text("experiment"), _text("reader")
-ARM = Column("arm", arm_text, numeric=False)
+EXPERIMENT, READER = _label("experiment"), _label("reader")
+ARM = Column("arm", arm_text, numeric=False, is_label=True)
 LABELS = (EXPERIMENT, READER, ARM)
 _K, _N = _count("k"), _count("n")
 _GOLD = Column("gold", place_text, numeric=False)
@@ -169,7 +182,7 @@ TABLES = (
         "amplification",
         "Amplification: the baseline's gap against its control's",
         [
-            *(EXPERIMENT, READER, _text("control_label", "control"), _K, _N),
+            *(EXPERIMENT, READER, _label("control_label", "control"), _K, _N),
             *(_points("gap", sign="+"), _points("control_gap", "control's", "+")),
             Column("ratio [CI]", ratio_text),
             *(_estimate("difference"), *_TEST),
@@ -211,7 +224,7 @@ TABLES = (
         "comparisons",
         "A minus B, on their common questions",
         [
-            *(_text("a", "A"), _text("b", "B"), ARM, _K, _text("measure"), _N),
+            *(_label("a", "A"), _label("b", "B"), ARM, _K, _text("measure"), _N),
             *(_points("value_a", "in A"), _points("value_b", "in B")),
             *(_estimate("difference"), *_TEST),
         ],

@@ -55,8 +55,8 @@ def _sources(connection: "Connection", results: Results, cells: Sequence[Cell]) 
         rows = stored.copied_answers(connection, results.scoring.id, results.run.cells[cell])
         places = np.searchsorted(results.sample.ids, [row.question_id for row in rows])
         for place, (_, slots, passages) in zip(places, rows, strict=True):
-            if results.grades[cell][place] != ABSENT:
-                ranks = {slot: rank for slot, (_, gold, rank) in enumerate(passages) if not gold}
+            ranks = {slot: rank for slot, (_, gold, rank) in enumerate(passages) if not gold}
+            if 0 in ranks and results.grades[cell][place] != ABSENT:
                 top = min(ranks, key=ranks.__getitem__)
                 seen[place].append((0 in slots, top in slots, len(slots) / len(ranks)))
     sources = np.full((3, len(results.sample.ids)), np.nan)

@@ -1,6 +1,7 @@
 """Commands that read results."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -49,6 +50,8 @@ def deliver(
 ) -> None:
     if output in (None, "-"):
         click.echo(made.render(format_ or "table", table), nl=False)
+    elif str(Path(str(output)).resolve()) == str(current_tracker().database):
+        raise TrackerError(f"{output} is the database itself: choose another --output")
     else:
         made.save(str(output), format_, table)
         note(f"Wrote {output}.")

@@ -22,7 +22,7 @@ from tracker.store.schema import (
     scores,
 )
 
-Row = sa.Row[Any]
+Row = sa.Row[*tuple[Any, ...]]
 
 BUCKETS = ("distractor", "gold", "refused", "nowhere")
 GRADES = (*BUCKETS, "wrong", "right", "unscored")
@@ -50,7 +50,8 @@ def chosen(connection: sa.Connection, names: Sequence[str]) -> list[Row]:
     """Each name is an experiment, or a study of `NAME/...`. Without names, the newest."""
     if not names:
         return [stored.named(connection, None)]
-    every, found = stored.listed(connection), {}
+    every = stored.listed(connection)
+    found: dict[int, Row] = {}
     for name in names:
         matches = [each for each in every if each.name == name] or [
             each for each in every if each.name.startswith(name.removesuffix("/") + "/")
@@ -128,9 +129,9 @@ def usage(connection: sa.Connection, experiment: Row, cells: Collection[Row]) ->
         own = {cell.id: query.where(_in_cell(experiment, cell)) for cell in cells}
         return {key: Usage(*connection.execute(each).one()) for key, each in own.items()}
     found = {cell.id: Usage(0, None, 0.0, 0) for cell in cells}
-    query = query.add_columns(predictions.c.cell_id).group_by(predictions.c.cell_id)
-    rows = connection.execute(query.where(among(connection, predictions.c.cell_id, found)))
-    return found | {row.cell_id: Usage(*row[:-1]) for row in rows}
+    by_cell = query.add_columns(predictions.c.cell_id).group_by(predictions.c.cell_id)
+    rows = connection.execute(by_cell.where(among(connection, predictions.c.cell_id, found)))
+    return found | {row.cell_id: Usage._make(row[:-1]) for row in rows}
 
 
 def outcome_counts(connection: sa.Connection, run_id: int) -> Sequence[Row]:
@@ -169,7 +170,7 @@ def same_questions(connection: sa.Connection, dataset_id: int, other_id: int) ->
         other.c.text == questions.c.text,
         other.c.image.is_not_distinct_from(questions.c.image),
     )
-    return dict(connection.execute(query).tuples().all())
+    return dict(connection.execute(query).all())
 
 
 def readers_run(connection: sa.Connection) -> Sequence[Row]:
