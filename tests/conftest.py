@@ -60,7 +60,8 @@ def plugin_file(tmp_path):
         path = tmp_path / f"{name}.py"
         path.write_text(
             f"import tracker\nfrom tests.planted import Planted\n{source}\n"
-            f"@tracker.hookimpl\ndef register_{kind}s(register):\n    register({name!r}, {factory})\n"
+            f"@tracker.hookimpl\ndef register_{kind}s(register):\n"
+            f"    register({name!r}, {factory})\n"
         )
         return path
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tracker.current import current_tracker
+from tracker.current import current_tracker, program
 from tracker.errors import (
     Excluded,
     OutOfMemory,
@@ -77,6 +77,7 @@ __all__ = [
     "current_tracker",
     "hookimpl",
     "identities",
+    "program",
     "words",
 ]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -31,3 +32,15 @@ def current_tracker() -> Tracker:
         root.obj = root.with_resource(Tracker(root.params["db"], lambda: registry_of(root)))
     opened: Tracker = root.obj
     return opened
+
+
+def program() -> str:
+    """How the user would start the next command. A URL is not repeated: it may hold a password."""
+    import click
+
+    root = click.get_current_context().find_root()
+    name, db = root.info_name or "tracker", root.params["db"]
+    words = ["python", name] if name.endswith(".py") else [name]
+    words += ["--db", "URL" if "://" in db else db] if db else []
+    words += [word for file in root.params["plugin"] for word in ("--plugin", str(file))]
+    return shlex.join(words)

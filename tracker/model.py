@@ -1,17 +1,18 @@
 """Questions, passages and answers as plugins see them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tracker.images import Image
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Passage:
     id: str
     text: str
     title: str = ""
 
-    @property
+    @cached_property
     def titled_text(self) -> str:
         return f"{self.title}: {self.text}" if self.title else self.text
 

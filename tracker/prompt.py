@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from tracker.images import Image
@@ -33,7 +34,7 @@ class PassageStyle(NamedTuple):
     separator: str = "\n---\n"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Prompt:
     parts: tuple[Part, ...]
     style: PassageStyle = PassageStyle()  # noqa: RUF009 - immutable
@@ -48,6 +49,10 @@ class Prompt:
 
     @property
     def passages(self) -> list[Passage]:
+        return list(self._passages)
+
+    @cached_property
+    def _passages(self) -> list[Passage]:
         return [part.passage for part in self.parts if part.passage is not None]
 
     @property
@@ -69,7 +74,7 @@ class Prompt:
         titled, untitled, separator = self.style
         # Independent passages must read the same in every place: no number, always a separator.
         alike = self.reading == "independent"
-        count, number = len(self.passages), 0
+        count, number = len(self._passages), 0
         parts = []
         for part in self.parts:
             if (passage := part.passage) is not None:

@@ -1,4 +1,4 @@
-"""Contract tests for plugins. Call one from a test of your own; it raises if the plugin is at fault.
+"""Contract tests for plugins: call one from your own test, and it raises at a fault.
 
 Each runs the plugin as a worker would, on a few model-written passages.
 """
@@ -45,7 +45,7 @@ _TEMPLATE = TEMPLATES["question-last"]
 
 
 def check_reader(reader: Reader, images: bool = True) -> None:
-    """One answer a prompt, and the same answer in any batch. Give `images=False` if it reads none."""
+    """One answer a prompt, and the same in any batch. Give `images=False` if it reads none."""
     spec, question = _ready(reader).spec, replace(_question(images), labels=None)
     prompts = [
         _TEMPLATE.prompt(question, passages) for passages in (_PASSAGES[:2], _PASSAGES[2:], [])
@@ -97,7 +97,8 @@ def check_scorer(scorer: Scorer) -> None:
     """An accepted answer is right, an empty one is not, and no text raises."""
     built = _ready(scorer)
     verdicts = [
-        judge(built, text, _LABELS, _PASSAGES)[0] for text in ("Lima", "", "\n-.2.5 \u2400")
+        judge(built, text, "Capital?", _LABELS, _PASSAGES)[0]
+        for text in ("Lima", "", "\n-.2.5 \u2400")
     ]
     _expect(verdicts[0] == 1, scorer, "did not accept an accepted answer")
     _expect(not verdicts[1], scorer, "accepted an empty answer")

@@ -17,10 +17,7 @@ _LATIN_ACCENTS = re.compile(r"[\u0300-\u036f]")
 
 def words(text: str) -> list[str]:
     """Words and numbers, without case, accents or punctuation."""
-    if not text.isascii():
-        text = _LATIN_ACCENTS.sub("", unicodedata.normalize("NFKD", text))
-        text = unicodedata.normalize("NFC", text).replace("\u2212", "-")
-    return [word.replace(",", "") for word in _WORD.findall(text.casefold())]
+    return [word.replace(",", "") for word in _WORD.findall(_folded(text))]
 
 
 @lru_cache(maxsize=16384)
@@ -31,13 +28,27 @@ def spaced_words(text: str) -> str:
 
 def contains_words(text: str, phrase: str) -> bool:
     """Whether the phrase occurs in the text as whole words. One without words never does."""
-    needle = spaced_words(phrase)
-    if needle.isspace():
-        return False
+    needle, longest = _needle(phrase)
     # Most texts lack even the letters, and that is far cheaper to see than their words.
-    if text.isascii() and max(needle.split(), key=len) not in text.lower().replace(",", ""):
-        return False
-    return needle in spaced_words(text)
+    return bool(longest) and longest in _letters(text) and needle in spaced_words(text)
+
+
+@lru_cache(maxsize=1024)
+def _needle(phrase: str) -> tuple[str, str]:
+    needle = spaced_words(phrase)
+    return needle, max(needle.split(), key=len, default="")
+
+
+@lru_cache(maxsize=1024)
+def _letters(text: str) -> str:
+    return _folded(text).replace(",", "")
+
+
+def _folded(text: str) -> str:
+    if not text.isascii():
+        text = _LATIN_ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+        text = unicodedata.normalize("NFC", text).replace("\u2212", "-")
+    return text.casefold()
 
 
 def storable(text: str) -> str:

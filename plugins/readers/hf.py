@@ -97,7 +97,12 @@ class HFReader(Reader):
     def trained_on(self) -> Collection[str]:
         if self._adapter is None:
             return ()
-        path = self._adapter.fetch(weights=False) / "trained_on.json"
+        folder = self._adapter.fetch(weights=False)
+        if not (folder / "adapter_config.json").exists():
+            raise TrackerError(
+                f"{self.adapter} has no adapter_config.json. If it is in training, `work` first."
+            )
+        path = folder / "trained_on.json"
         if not path.exists():
             return ()
         try:

@@ -7,7 +7,6 @@ from functools import lru_cache
 
 import tracker
 
-_QUESTION_TYPES = ("templated", "automatic", "2_hop", "multi_answer")
 _T5_MARKER = "<extra_id_0> "
 _DELETE_PUNCTUATION = str.maketrans("", "", string.punctuation + "\u2018\u2019\u00b4")
 _FILLER = re.compile(r"\b(?:the answer is|a|an|the)\b")
@@ -27,9 +26,9 @@ class EvqaScorer(tracker.Scorer):
 
     def score(self, prediction: str, labels: tracker.Labels) -> bool | None:
         references = [_normalise(answer) for answer in labels.answers]
-        if labels.question_type not in _QUESTION_TYPES or not references or not all(references):
+        if not references or not all(references):
             return None
-        if labels.question_type != "multi_answer":
+        if (labels.question_type or "").lower() != "multi_answer":
             return _normalise(prediction) in references
         predicted = _items(prediction.replace(" and ", ",").replace(" & ", ",").split(","))
         return any(_half_agree(predicted, _items(answer.split("&&"))) for answer in labels.answers)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from tracker import current_tracker
+from tracker import current_tracker, program
 from tracker_plugins.tuning.folder import Folder
 from tracker_plugins.tuning.planning import make_plan, queue
 from tracker_plugins.tuning.recipe import Plan, Recipe
@@ -69,11 +69,11 @@ def tune(
     if dry_run:
         click.echo("Nothing was queued.")
         return
-    is_new = queue(tracker, plan, folder)
+    queue(tracker, plan, folder)
     if folder.is_finished:
         click.echo("This adapter is trained already. Next:")
     else:
-        click.echo("Queued. Next:" if is_new else "Already queued. Next:")
+        click.echo("The training is in the queue. Next:")
         _print_command("work")
     _print_evaluations(plan, folder)
 
@@ -109,9 +109,4 @@ def _short(path: Path) -> str:
 
 
 def _print_command(*arguments: str) -> None:
-    root = click.get_current_context().find_root()
-    name, db = root.info_name or "tracker", root.params["db"]
-    words = ["python", name] if name.endswith(".py") else [name]
-    words += ["--db", "URL" if "://" in db else db] if db else []  # a URL may hold a password
-    words += [word for file in root.params["plugin"] for word in ("--plugin", str(file))]
-    click.echo(f"  {shlex.join([*words, *arguments])}")
+    click.echo(f"  {program()} {shlex.join(arguments)}")

@@ -60,27 +60,19 @@ def make_plan(
     return Plan(recipe, training, held, digest(identities_of(chosen)), text)
 
 
-def queue(tracker: Tracker, plan: Plan, folder: Folder) -> bool:
-    """Whether a job was added."""
+def queue(tracker: Tracker, plan: Plan, folder: Folder) -> None:
     folder.refuse_other_than(plan)
     folder.create(plan)
     key = folder.key(plan)
-    if folder.is_finished or _is_waiting(tracker, key):
-        return False
+    if folder.is_finished:
+        return
     retriever = plan.recipe.retriever
     after = [j for name, ids in plan.training.items() for j in tracker.rank(name, retriever, ids)]
     tracker.submit("tune", {"folder": str(folder.path), "key": key}, after)
-    return True
 
 
 def identities_of(questions: Iterable[Question]) -> list[str]:
     return sorted({each for question in questions for each in identities(question)})
-
-
-def _is_waiting(tracker: Tracker, key: str) -> bool:
-    # `submit` would see the job too, but only after `rank` had queued its own jobs again.
-    live = "SELECT payload FROM tracker_jobs WHERE kind = 'tune' AND state IN ('queued', 'running')"
-    return any(key in str(row["payload"]) for row in tracker.sql(live))
 
 
 def _only_dataset(tracker: Tracker) -> str:

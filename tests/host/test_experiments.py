@@ -58,7 +58,8 @@ def test_an_image_changed_after_import_changes_nothing(
     source = """
         class Colour(tracker.Reader):
             def read(self, prompts):
-                return [tracker.Answer(str(p.parts[1].image.open().getpixel((0, 0)))) for p in prompts]
+                images = [prompt.parts[1].image.open() for prompt in prompts]
+                return [tracker.Answer(str(image.getpixel((0, 0)))) for image in images]
     """
     (tmp_path / "things" / "0.png").write_bytes(planted.png("blue"))
     tracker = open_tracker(db, plugin_file("reader", "colour", source))

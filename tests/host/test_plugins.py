@@ -151,7 +151,7 @@ def test_mistakes_are_refused_at_enqueue(lab, options, message):
     [
         "import no_such_library",
         "import tracker\n@tracker.hookimpl\ndef register_raeders(register): pass",
-        "import tracker\n@tracker.hookimpl\ndef register_scorers(register): register('words', dict)",
+        "import tracker\n@tracker.hookimpl\ndef register_scorers(register): register('words', id)",
     ],
 )
 def test_a_plugin_that_fails_to_load_is_named_and_the_rest_work(db, tmp_path, source):
@@ -185,6 +185,8 @@ def register_commands(register):
     register("count", count)
     register("count", Count)
 """)
-    invoke(db, "count", tmp_path / "n", plugins=[tmp_path / "counting.py"])
+    for _ in range(2):
+        invoke(db, "count", tmp_path / "n", plugins=[tmp_path / "counting.py"])
+    assert column(lab, "SELECT kind FROM tracker_jobs ORDER BY id") == ["rank", "count"]
     invoke(db, "work", plugins=[tmp_path / "counting.py"])
     assert (tmp_path / "n").read_text() == "20"

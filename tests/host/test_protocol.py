@@ -137,7 +137,7 @@ def test_whole_words(text, phrase, found):
     assert contains_words(text, phrase) is found
 
 
-@given(*[st.text("aB 1,.-\u00e9", max_size=size) for size in (12, 4)])
+@given(*[st.text("aB 1,.-\u00e9\u00df\u2212", max_size=size) for size in (12, 4)])
 def test_the_shortcut_never_changes_a_match(text, phrase):
     needle = spaced_words(phrase)
     assert contains_words(text, phrase) == (not needle.isspace() and needle in spaced_words(text))
@@ -155,9 +155,11 @@ def test_storable_text_encodes_and_keeps_its_length(text):
         ("I don't know.", ("refused", ())),
         ("It is", ("gold", ())),
         ("The Seine", ("distractor", (0, 2))),
+        ("The river that flows here is the Seine.", ("distractor", (0, 2))),
+        ("The river flows here.", ("nowhere", ())),
         ("Thames", ("nowhere", ())),
     ],
 )
 def test_buckets(answer, expected):
     passages = [Passage("a", "Seine"), GOLD, Passage("b", "It is the Seine.")]
-    assert bucket(answer, passages, ["gold"]) == expected
+    assert bucket(answer, "Which river flows here?", passages, ["gold"]) == expected

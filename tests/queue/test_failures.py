@@ -147,11 +147,11 @@ def test_answers_of_two_revisions_are_never_mixed(faulty, monkeypatch):
             return super().reply(prompt)
     """)
     monkeypatch.setenv("REVISION", "a")
-    tracker.enqueue(reader="faulty:batch=1", k=1)
+    tracker.enqueue(reader="faulty:batch=1,delay=0.1", k=1)
     with pytest.raises(KeyboardInterrupt):
         tracker.work()
     monkeypatch.setenv("REVISION", "b")
-    tracker.enqueue(reader="faulty:batch=1", k=1, name="new")
+    tracker.enqueue(reader="faulty:batch=1,delay=0.1", k=1, name="new")
     assert "revision was a and is b here" in tracker.work().unavailable[0]
     assert tracker.status("new")[0].calls == 20
 

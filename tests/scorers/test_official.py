@@ -36,14 +36,17 @@ def test_every_case_gets_the_official_verdict(name, scorer):
             Labels((), question_type="Numerical", answer_range=(4, 5)),
         ),
         (InfoSeekScorer(), "4", Labels(("4",), question_type="Numerical")),
-        (EvqaScorer(), "oak", Labels(("oak",), question_type="Templated")),
-        (EvqaScorer(), "oak", Labels(("oak",))),
         (EvqaScorer(), "oak", Labels((), question_type="templated")),
         (EvqaScorer(), "oak", Labels(("oak", "the"), question_type="templated")),
     ],
 )
 def test_no_verdict_where_the_official_code_raises(scorer, prediction, labels):
     assert scorer.score(prediction, labels) is None
+
+
+@pytest.mark.parametrize("kind", [None, "String"])
+def test_evqa_takes_any_other_type_as_a_single_answer(kind):
+    assert EvqaScorer().score("An oak.", Labels(("oak",), question_type=kind)) is True
 
 
 @pytest.mark.parametrize(("kind", "right"), [("train", True), (None, True), ("String", False)])

@@ -20,8 +20,8 @@ def plan(bench):
 
 def test_the_same_call_twice_adds_nothing(tmp_path, db):
     bench = Bench(tmp_path, db).add()
-    assert "Queued" in bench.tune("--retriever", "bm25")
-    assert "Already queued" in bench.tune("--retriever", "bm25")
+    assert "in the queue" in bench.tune("--retriever", "bm25")
+    assert "in the queue" in bench.tune("--retriever", "bm25")
     assert bench.jobs() == {"rank": {"queued": 1}, "tune": {"queued": 1}}
     bench.cli("work")
     stamps = {path: path.stat().st_mtime_ns for path in bench.output.iterdir()}

@@ -117,8 +117,6 @@ def test_only_a_finished_adapter_on_held_out_questions_is_evaluated(tmp_path):
 
     assert "adapter_config.json" in bench.cli("run", "--reader", tuned, *held, status=1)
     assert json.loads(bench.cli(*count)) == [{"n": 0}]
-    for name in json.loads(bench.cli("experiments", "--format", "json")):
-        bench.cli("cancel", name["name"])
 
     bench.cli("work")
     assert "was trained on 10 of" in bench.cli("enqueue", "--reader", tuned, "--k", 3, status=1)

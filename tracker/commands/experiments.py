@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tracker.commands.printing import format_option, note, out, program, rows_out
+from tracker.commands.printing import format_option, note, out, rows_out
 from tracker.commands.results import print_report, report_options
 from tracker.commands.work import finish, work_here
-from tracker.current import current_tracker
+from tracker.current import current_tracker, program
 
 if TYPE_CHECKING:
     from tracker.running.planning import Enqueued

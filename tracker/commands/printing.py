@@ -26,15 +26,6 @@ def note(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def program() -> str:
-    """How the user would type the next command. A URL is not repeated: it may hold a password."""
-    root = click.get_current_context().find_root()
-    name, db = root.info_name or "tracker", root.params["db"]
-    words = [f"python {name}" if name.endswith(".py") else name]
-    words += [f"--db {'URL' if '://' in db else db}"] if db else []
-    return " ".join(words + [f"--plugin {file}" for file in root.params["plugin"]])
-
-
 def rows_out(format_: str, columns: Sequence[str], rows: Rows) -> None:
     if format_ == "table":
         click.echo(text_table(columns, rows))

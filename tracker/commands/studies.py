@@ -7,8 +7,8 @@ import click
 
 from tracker.commands.data import tell_imported
 from tracker.commands.experiments import summary
-from tracker.commands.printing import out, program, rows_out
-from tracker.current import current_tracker
+from tracker.commands.printing import out, rows_out
+from tracker.current import current_tracker, program
 
 
 @click.command(epilog="Example: tracker study studies/small.toml --source small=./birds")

@@ -12,10 +12,9 @@ from tracker.commands.printing import (
     note,
     out,
     problems,
-    program,
     rows_out,
 )
-from tracker.current import current_tracker
+from tracker.current import current_tracker, program
 
 if TYPE_CHECKING:
     from tracker.running.worker import Worked

@@ -15,6 +15,11 @@ _REFUSAL = re.compile(
     r"| (does not|doesn t) (provide|mention|specify|contain|say) "
 )
 _ARTICLE = re.compile(r"^ (a|an|the) ")
+_FUNCTION_WORDS = {
+    *("a", "an", "the", "this", "that", "it", "its", "they", "their", "s", "and", "which"),
+    *("is", "are", "was", "were", "has", "have", "of", "in", "on", "at", "to", "for", "with", "by"),
+    *("answer", "image", "shown", "called", "about", "approximately"),
+}
 
 
 class Bucket(NamedTuple):
@@ -24,13 +29,24 @@ class Bucket(NamedTuple):
     """The slots of the distractors that hold the answer."""
 
 
-def bucket(answer: str, passages: Sequence[Passage], gold_ids: Collection[str]) -> Bucket:
+def bucket(
+    answer: str, question: str, passages: Sequence[Passage], gold_ids: Collection[str]
+) -> Bucket:
     """The first rule that fits: a refusal or empty, in a gold passage, in a distractor, nowhere."""
     said = spaced_words(answer)
     if said.isspace() or _REFUSAL.search(said):
         return Bucket("refused")
-    said = _ARTICLE.sub(" ", said)
-    holders = [slot for slot, each in enumerate(passages) if contains_words(each.titled_text, said)]
+    phrase = _ARTICLE.sub(" ", said)
+    texts = [passage.titled_text for passage in passages]
+    holders = [slot for slot, text in enumerate(texts) if contains_words(text, phrase)]
+    if not holders:
+        # A whole sentence restates the question, so only what it adds can come from a passage.
+        added = set(said.split()) - set(spaced_words(question).split()) - _FUNCTION_WORDS
+        holders = [
+            slot
+            for slot, text in enumerate(texts)
+            if added and all(contains_words(text, word) for word in added)
+        ]
     if any(passages[slot].id in gold_ids for slot in holders):
         return Bucket("gold")
     return Bucket("distractor", tuple(holders)) if holders else Bucket("nowhere")

@@ -39,28 +39,33 @@ class JobBar:
         self.scope = Scope()
 
     def show(self, scope: Scope, kind: str) -> None:
+        if kind not in _TITLES:
+            return
         if kind == self.kind and time.monotonic() < self.next_look:
             return
         if kind != self.kind:
-            self.__exit__()
+            self.close()
         self.scope, self.kind = scope, kind
         self._refresh()
 
     def _refresh(self) -> None:
         done, total = self.database.read(progress.tally, self.scope, self.kind)
         if self.bar is None:
-            title, unit = _TITLES.get(self.kind, (self.kind, "jobs"))
+            title, unit = _TITLES[self.kind]
             self.bar = bar(title, unit, initial=done)
         self.bar.total = total
         self.bar.update(done - self.bar.n)
         self.next_look = time.monotonic() + 1
 
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, error: object = None, *_: object) -> None:
+    def close(self, refresh: bool = True) -> None:
         if self.bar is not None:
-            if error is None:
+            if refresh:
                 self._refresh()
             self.bar.close()
         self.bar = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, error: object, *_: object) -> None:
+        self.close(refresh=error is None)

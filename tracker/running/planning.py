@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_PREDICTIONS = 100_000_000
-_QUESTIONS_A_JOB = 8
-_QUESTIONS_A_JOB_UNTIL_DECIDED = 4  # a decision is looked for after each job
 
 
 @dataclass(frozen=True)
@@ -186,7 +184,7 @@ class Plan:
     ) -> None:
         cells = [self._cell_values(reader, cell) for cell in self.grid.cells]
         run_id = experiments.add_run(connection, experiment, reader.spec, reader.key, cells)
-        step = _QUESTIONS_A_JOB_UNTIL_DECIDED if self.request.until_decided else _QUESTIONS_A_JOB
+        step = self._questions_a_job()
         batches = {
             start: self.sample[start : start + step] for start in range(0, len(self.sample), step)
         }
@@ -205,6 +203,12 @@ class Plan:
                 if row.id in ranked_by
             ),
         )
+
+    def _questions_a_job(self) -> int:
+        """Few, so that work spreads over many workers; more where there are jobs enough."""
+        if self.request.until_decided:
+            return 4  # a decision is looked for after each job
+        return min(32, max(8, len(self.sample) // 128))
 
     def _cell_values(self, reader: Built[Reader], cell: Cell) -> dict[str, Any]:
         plugins = [link.plugin for link in self.grid.arms[cell.arm].links]

@@ -134,7 +134,7 @@ class Predictor:
                 )
             )
             for scoring_id, scorer in self.scorers.items():
-                verdict = judge(scorer, text, labels, passages)
+                verdict = judge(scorer, text, work.source.question.text, labels, passages)
                 scores.append(ScoreRow(scoring_id, cell_id, question_id, *verdict))
         return Outcome(question_id, "done", None, predictions, scores)
 

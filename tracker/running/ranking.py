@@ -69,12 +69,16 @@ class Source:
         that finds its result stored does nothing.
         """
         ranked = rankings.ranked_questions(connection, ranking.id)
-        missing = [each for each in question_ids if each not in ranked]
+        needs = f"ranking {ranking.id}"
+        waiting = queue.unowned(connection, "rank", needs) if experiment_id is None else {}
+        due = {each: job_id for job_id, job in waiting.items() for each in job["questions"]}
+        ranked_by = {each: due[each] for each in question_ids if each in due}
+        missing = [each for each in question_ids if each not in ranked and each not in due]
         if self.retriever is None or not missing:
-            return {}
+            return ranked_by
 
         def job(kind: str, size: int, **payload: Any) -> dict[str, Any]:
-            owners = {"experiment_id": experiment_id, "needs": f"ranking {ranking.id}"}
+            owners = {"experiment_id": experiment_id, "needs": needs}
             return owners | {
                 "kind": kind,
                 "size": size,
@@ -95,7 +99,7 @@ class Source:
             [job("rank", len(ids), questions=ids, shards=len(starts)) for ids in batches],
         )
         queue.add_waits(connection, ((late, early) for late in rank_jobs for early in index_jobs))
-        return {
+        return ranked_by | {
             each: job_id for job_id, ids in zip(rank_jobs, batches, strict=True) for each in ids
         }
 

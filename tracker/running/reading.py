@@ -1,8 +1,8 @@
 """The `read` job: a few whole questions for one reader, saved as they finish."""
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 _PASSAGES_KEPT = 200_000
+_SECONDS_WORTH_SAVING = 0.1
 
 
 class Reading:
@@ -59,24 +60,30 @@ class Reading:
         step = (
             1 if job.deaths else max(1, self.calls.reader.plugin.batch_size // len(self.run.cells))
         )
-        for start in range(0, len(pending), step):
-            batch = pending[start : start + step]
-            started = time.perf_counter()
-            try:
+        finished: list[Outcome] = []
+        started = time.perf_counter()
+        with self._calls_kept():
+            for start in range(0, len(pending), step):
+                batch = pending[start : start + step]
                 if start == 0 and job.deaths >= MAX_DEATHS:
                     cause = f"its worker died {job.deaths} times while reading it"
-                    finished = [Outcome(batch[0][0].id, "failed", cause)]
+                    finished.append(Outcome(batch[0][0].id, "failed", cause))
                 else:
-                    finished = self._predict(batch, job, again)
+                    finished += self._predict(batch, job, again)
+                seconds = time.perf_counter() - started
+                if (
+                    seconds < _SECONDS_WORTH_SAVING
+                    and not job.deaths
+                    and start + step < len(pending)
+                ):
+                    continue
                 progress += len(finished)
-                spent = self.calls.spent()._replace(seconds=time.perf_counter() - started)
+                spent = self.calls.spent()._replace(seconds=seconds)
                 lease.save(partial(self._save, finished=finished), progress, spent)
-            except BaseException:
-                self._rescue_calls()
-                raise
-            self.calls.unsaved.clear()
-            self._recorded = (self.calls.environment,)
-            failed = failed or any(each.state == "failed" for each in finished)
+                self.calls.unsaved.clear()
+                self._recorded = (self.calls.environment,)
+                failed = failed or any(each.state == "failed" for each in finished)
+                finished, started = [], time.perf_counter()
         if again:
             raise Failed(again[0], retry=True)
         if failed:
@@ -139,11 +146,16 @@ class Reading:
         answers.add_calls(connection, calls.unsaved)
         answers.add_outcomes(connection, run_id, finished)
 
-    def _rescue_calls(self) -> None:
+    @contextmanager
+    def _calls_kept(self) -> Iterator[None]:
         """A finished call is right whoever holds the job, and whoever reads next reuses it."""
-        with suppress(DatabaseError), self.database.patience(False):
-            self.database.write(answers.add_calls, self.calls.unsaved)
-            self.calls.unsaved.clear()
+        try:
+            yield
+        except BaseException:
+            with suppress(DatabaseError), self.database.patience(False):
+                self.database.write(answers.add_calls, self.calls.unsaved)
+                self.calls.unsaved.clear()
+            raise
 
     def _check_identity(self, row: Row) -> None:
         if row.identity not in (None, self.calls.identity):

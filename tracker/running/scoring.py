@@ -20,7 +20,7 @@ _QUESTIONS_AT_ONCE = 200
 
 
 def judge(
-    scorer: Built[Scorer], text: str, labels: Labels, passages: Sequence[Passage]
+    scorer: Built[Scorer], text: str, question: str, labels: Labels, passages: Sequence[Passage]
 ) -> tuple[int | None, str | None, str | None]:
     """The verdict and, for a wrong answer, its bucket and the slots that it may have come from."""
     verdict = scorer.plugin.score(text, labels)
@@ -28,7 +28,7 @@ def judge(
         raise PluginError(f"scorer {scorer.spec} must return True, False or None, not {verdict!r}")
     if verdict is None or verdict:
         return None if verdict is None else 1, None, None
-    name, slots = bucket(text, passages, labels.gold_passage_ids)
+    name, slots = bucket(text, question, passages, labels.gold_passage_ids)
     return 0, name, to_json(slots or None)
 
 
@@ -82,11 +82,11 @@ def _score_stored(
     corpus = datasets.passages_named(connection, run.experiment.dataset_id, names)
     scores = []
     for each in made:
-        passages = [corpus[item[0]] for item in each.passages]
+        row, passages = rows[each.question_id], [corpus[item[0]] for item in each.passages]
         try:
-            verdict = judge(scorer, each.text, labels[each.question_id], passages)
+            verdict = judge(scorer, each.text, row.text, labels[row.id], passages)
         except Exception as error:
-            where = f"scorer {scorer.spec}, question {rows[each.question_id].name}"
+            where = f"scorer {scorer.spec}, question {row.name}"
             raise TrackerError(f"{where}: {describe(error)}. No score was stored.") from error
         scores.append(answers.ScoreRow(scoring_id, each.cell_id, each.question_id, *verdict))
     answers.add_scores(connection, scores)

@@ -154,14 +154,20 @@ class Worker:
             lease.on_save()
             (ranker.index if job.kind == "index" else ranker.rank)(lease)
         else:
-            self._unload()
-            built = self.toolbox.build(
-                JobKind, job.kind, job.payload["key"], job.payload["options"]
-            )
-            plugin, started = self.toolbox.loaded(built), time.perf_counter()
+            self._run_plugin_job(lease)
+
+    def _run_plugin_job(self, lease: Lease) -> None:
+        job = lease.job
+        self._unload()
+        self.bar.close()
+        built = self.toolbox.build(JobKind, job.kind, job.payload["key"], job.payload["options"])
+        plugin, started = self.toolbox.loaded(built), time.perf_counter()
+        try:
             plugin.run(self.tracker)
+        finally:  # an attempt that is cut short is paid for too
             seconds = time.perf_counter() - started
-            lease.save(lambda _: None, job.size, queue.Spent(seconds, seconds * plugin.gpus))
+            with suppress(DatabaseError, queue.LeaseLost), self.database.patience(False):
+                lease.save(lambda _: None, 0, queue.Spent(seconds, seconds * plugin.gpus))
 
     def _reading(self, run_id: int) -> Reading:
         if self.reading is None or self.reading.run.row.id != run_id:

@@ -195,7 +195,8 @@ def _parse(location: str) -> sa.URL:
 
 def _set_up_sqlite(connection: sqlite3.Connection, record: Any) -> None:
     connection.isolation_level = None  # `_begin_sqlite` starts transactions, around DDL too
-    for pragma in ("foreign_keys=ON", "synchronous=NORMAL", "cache_size=-65536"):
+    sizes = ("cache_size=-65536", "wal_autocheckpoint=16384", "journal_size_limit=67108864")
+    for pragma in ("foreign_keys=ON", "synchronous=NORMAL", *sizes):
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -1,0 +1,65 @@
+"""A reader that takes no time, and a made-up dataset of any size for it. Also a plugin file."""
+
+import random
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import orjson
+
+import tracker
+
+
+class Instant(tracker.Reader):
+    """Quotes the code of the first or the last passage, so that answers are right and wrong."""
+
+    batch_size = 128
+
+    def read(self, prompts: Sequence[tracker.Prompt]) -> list[tracker.Answer]:
+        quoted = (p.passages[-(len(p.passages[0].text) % 3 == 0)] for p in prompts)
+        return [tracker.Answer(each.text.partition(" ")[0], 1000, 3) for each in quoted]
+
+
+@tracker.hookimpl
+def register_readers(register: tracker.Register) -> None:
+    register("instant", Instant)
+
+
+def write_dataset(folder: Path, questions: int, passages: int) -> Path:
+    """Passages of 100 words, entities of 4 questions, and a ranking 50 deep."""
+    chance = random.Random(0)
+    words = [
+        "".join(chance.choices("abcdefghijklmnop", k=chance.randint(2, 9))) for _ in range(9000)
+    ]
+    texts = [" ".join(chance.choices(words, k=99)) + "." for _ in range(5003)]
+
+    def write(name: str, rows: Iterable[object]) -> None:
+        with (folder / f"{name}.jsonl").open("wb") as file:
+            file.writelines(orjson.dumps(row) + b"\n" for row in rows)
+
+    folder.mkdir()
+    write(
+        "passages",
+        (
+            {"id": f"p{n}", "title": f"Title {n}", "text": f"code{n}x {texts[n % len(texts)]}"}
+            for n in chance.sample(range(passages), passages)
+        ),
+    )
+    write(
+        "questions",
+        (
+            {"id": f"q{n}", "question": f"What is code {n}?", "answers": [f"code{n}x"]}
+            | {"gold_passage_id": f"p{n}", "entity": f"Entity {n // 4}"}
+            for n in range(questions)
+        ),
+    )
+    write(
+        "ranking",
+        (
+            {
+                "question_id": f"q{n}",
+                "passage_ids": [f"p{p}" for p in chance.sample(range(passages), 50)],
+            }
+            for n in range(questions)
+        ),
+    )
+    return folder
