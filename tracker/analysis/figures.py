@@ -119,7 +119,7 @@ def _panels(
 
 
 def _folded(text: str, width: int) -> str:
-    return textwrap.fill(one_line(text), width, max_lines=3, placeholder=" ...")
+    return textwrap.fill(one_line(text), width, max_lines=6, placeholder=" ...")
 
 
 def _whiskers(rows: Rows, key: str) -> tuple[list[float], list[list[float]]]:

@@ -177,7 +177,8 @@ def notes(rows: Rows, tests: int, interval: str) -> Iterator[str]:
     every = [row for table in rows.values() for row in table]
     method = "Accuracies are in % and differences in points, with 95% intervals."
     if tests:
-        method += f" P-values are adjusted by Holm over {tests} test{'s' * (tests > 1)}."
+        method += f" P-values are adjusted by Holm over {tests} test{'s' * (tests > 1)},"
+        method += " and verdicts follow them. Intervals are not adjusted."
     yield method
     if interval == "bootstrap":
         yield (

@@ -44,10 +44,9 @@ class Sample:
     """From 1. It is 0 where gold was not retrieved, and -1 where nothing is ranked yet."""
 
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> "Sample":
-        ids, names, units, turns, ranks = zip(*rows, strict=True)
-        texts = np.array(names, dtype=object), np.array(units, dtype=object)
-        return cls(np.array(ids), *texts, np.array(turns), np.array(ranks))
+    def of(cls, columns: Sequence[list[Any]]) -> "Sample":
+        order, kinds = np.argsort(columns[0]), (np.int64, object, object, np.int64, np.int64)
+        return cls(*(np.array(c, kind)[order] for c, kind in zip(columns, kinds, strict=True)))
 
     @cached_property
     def units(self) -> Ints:

@@ -69,8 +69,8 @@ def dataset_and_ranking(connection: sa.Connection, experiment: Row) -> tuple[Row
     )
 
 
-def sample(connection: sa.Connection, experiment: Row) -> Sequence[Row]:
-    """Id, name, unit, turn and gold's rank: 0 if not retrieved, -1 if not ranked yet."""
+def sample(connection: sa.Connection, experiment: Row) -> Sequence[list[Any]]:
+    """Lists of id, name, unit, turn and gold's rank (0: not retrieved, -1: not ranked yet)."""
     ranked = (candidates.c.question_id == samples.c.question_id) & (
         candidates.c.ranking_id == experiment.ranking_id
     )
@@ -79,12 +79,14 @@ def sample(connection: sa.Connection, experiment: Row) -> Sequence[Row]:
         (candidates.c.gold_rank <= experiment.design["depth"], candidates.c.gold_rank),
         else_=0,
     )
+    listed = sa.func.json_group_array if connection.dialect.name == "sqlite" else sa.func.json_agg
+    columns = samples.c.question_id, questions.c.name, questions.c.unit, samples.c.turn, rank
     query = (
-        sa.select(samples.c.question_id, questions.c.name, questions.c.unit, samples.c.turn, rank)
+        sa.select(*(listed(column, type_=sa.JSON) for column in columns))
         .select_from(samples.join(questions).outerjoin(candidates, ranked))
         .where(samples.c.experiment_id == experiment.id)
     )
-    return connection.execute(query.order_by(samples.c.question_id)).all()
+    return tuple(connection.execute(query).one())
 
 
 def _packed(question_id: sa.Column[Any], small: Any) -> Any:
