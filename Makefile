@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python cli.py --db demo.db run --reader smolvlm --k 3 --template question-last
 
 test: .venv/installed-for-tests
-	$(BIN)/pytest -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 test-slow: .venv/installed-for-tests
 	$(BIN)/pytest -m slow

@@ -1,3 +1,5 @@
+import gzip
+import json
 import os
 import resource
 import subprocess
@@ -15,6 +17,8 @@ from tests.results import count
 from tracker import TrackerError
 from tracker.store import migrate, schema
 from tracker.store.database import Database
+
+KEPT = sorted((ROOT / "tests" / "databases").glob("*.db.gz"))
 
 
 def execute(tracker, statement):
@@ -100,3 +104,22 @@ def test_no_message_shows_a_password(postgres):
     for result in outputs:
         assert "s3cr" not in result.output and "t%word" not in result.output
     assert "s3cr" not in str(Database(good))
+
+
+@pytest.mark.parametrize("kept", KEPT, ids=lambda path: path.name)
+def test_a_database_of_each_released_format_opens_whole(db, open_tracker, tmp_path, kept):
+    (tmp_path / "kept.db").write_bytes(gzip.decompress(kept.read_bytes()))
+    open_tracker(tmp_path / "kept.db").copy_to(db)
+    expected = json.loads(
+        gzip.decompress(kept.with_suffix("").with_suffix(".json.gz").read_bytes())
+    )
+    for tracker in (open_tracker(tmp_path / "kept.db"), open_tracker(db)):
+        for view, rows in expected.items():
+            found = tracker.sql(f"SELECT {', '.join(rows[0])} FROM {view}")
+            assert sorted(map(repr, found)) == sorted(map(repr, rows))
+        assert tracker.status("still-queued")[0].left == 12
+        assert tracker.report(expected["v_accuracy"][0]["experiment"]).rows["gaps"]
+
+
+def test_the_current_format_has_a_kept_database():
+    assert KEPT[-1].name == f"{schema.REVISION}.db.gz"

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from tests import planted
-from tests.results import VIEWS, all_views, column, count
+from tests.results import VIEWS, all_views, column, count, fill
 from tracker import TrackerError
 
 
@@ -55,20 +55,6 @@ def test_amplification_by_an_arm_and_by_another_dataset(lab, tmp_path, text_last
         ("no-image", "e", ratio),
         ("text", "words", ratio),
     ]
-
-
-def fill(tracker, folder):
-    tracker.import_dataset("things", planted.write_dataset(folder, 12, images=True))
-    (folder / "3.png").unlink()
-    tracker.import_dataset("lacking", folder)
-    for dataset in ("things", "lacking"):
-        options = {"k": [0, 1, 4], "slots": "all,native,none", "seeds": [0, 1]}
-        tracker.enqueue(
-            reader="planted:text_last=6", dataset=dataset, intervention="no-image", **options
-        )
-    tracker.work()
-    tracker.rescore(None, "subspan")
-    return tracker
 
 
 def test_both_databases_give_equal_rows_and_so_does_a_copy(postgres, open_tracker, tmp_path):
