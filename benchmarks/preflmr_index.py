@@ -45,7 +45,7 @@ class Language:
         common = (self.WORDS ** torch.rand(count)).long() - 1
         vectors = self.words.index_select(0, torch.where(torch.rand(count) < 0.3, topical, common))
         vectors += self.contexts.index_select(0, torch.randint(self.CONTEXTS, (count,)))
-        return normalize(vectors, out=vectors).split(lengths.tolist())
+        return torch.split(normalize(vectors, out=vectors), lengths.tolist())
 
 
 def _directions(count: int) -> Tensor:
@@ -53,7 +53,7 @@ def _directions(count: int) -> Tensor:
 
 
 def shards(language: Language, passages: int) -> Iterator[bytes]:
-    for lengths in torch.randint(SHORTEST, LONGEST + 1, (passages,)).split(SHARD):
+    for lengths in torch.split(torch.randint(SHORTEST, LONGEST + 1, (passages,)), SHARD):
         yield pack(language.texts(lengths))
 
 

@@ -12,8 +12,9 @@ from tracker.store.schema import REVISION
 
 with tempfile.TemporaryDirectory() as folder:
     with Tracker(f"{folder}/kept.db", [planted.PLUGIN]) as tracker:
-        rows = view_rows(fill(tracker, Path(folder, "data")))
+        fill(tracker, Path(folder, "data"))
         tracker.enqueue(reader="smolvlm", dataset="things", k=2, name="still-queued")
+        rows = view_rows(tracker)
     for suffix, data in (
         ("db", Path(folder, "kept.db").read_bytes()),
         ("json", json.dumps(rows).encode()),

@@ -1,5 +1,6 @@
 """Connecting to SQLite or Postgres, and running work in transactions that wait out trouble."""
 
+import itertools
 import logging
 import os
 import sqlite3
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 Args = ParamSpec("Args")
 T = TypeVar("T")
 
+_ATTEMPTS_IN_SILENCE = 15
 _ADVISORY_LOCK = 0x747261636B6572
 # Connection lost, server stopping or starting, too many clients, deadlock, idle too long.
 _PASSING_POSTGRES_STATES = ("08", "57P", "53300", "40", "25P03")
@@ -201,7 +203,7 @@ def _set_up_sqlite(connection: sqlite3.Connection, record: Any) -> None:
 
 
 def _begin_sqlite(connection: sa.Connection, writing: bool) -> None:
-    while True:
+    for attempt in itertools.count(1):
         try:
             if writing and "wal" not in connection.info:  # readers then never block the writer
                 connection.info["wal"] = connection.exec_driver_sql("PRAGMA journal_mode=WAL").all()
@@ -211,6 +213,8 @@ def _begin_sqlite(connection: sa.Connection, writing: bool) -> None:
         except DBAPIError as error:
             if not getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                 raise
+            if attempt == _ATTEMPTS_IN_SILENCE:
+                log.info("Waiting for another process, such as an import, to finish writing.")
             time.sleep(0.01)
 
 
