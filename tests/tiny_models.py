@@ -22,7 +22,7 @@ CONTEXT = 32768
 
 def build(family, folder, seed=0, **text_options):
     """`text_options` override the language model's configuration; `text` takes a `model_type`."""
-    config, processor = _BUILDERS[family](text_options)
+    config, processor = config_and_processor(family, **text_options)
     auto = tf.AutoModelForCausalLM if family == "text" else tf.AutoModelForImageTextToText
     with torch.random.fork_rng():
         torch.manual_seed(seed)
@@ -31,6 +31,10 @@ def build(family, folder, seed=0, **text_options):
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return Path(folder)
+
+
+def config_and_processor(family, **text_options):
+    return _BUILDERS[family](text_options)
 
 
 def noise_image(width=64, height=48, seed=0):
