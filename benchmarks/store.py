@@ -33,7 +33,7 @@ def bulk_insert_seconds(tracker: Tracker, count: int) -> float:
     return seconds
 
 
-def measure(db: str, folder: Path, questions: int, passages: int) -> None:
+def measure(db: str, folder: Path, questions: int, passages: int, import_only: bool) -> None:
     def show(title: str, seconds: float, rest: str = "") -> None:
         print(f"{title:<34}{seconds:>8.2f} s  {rest}", flush=True)
 
@@ -48,6 +48,8 @@ def measure(db: str, folder: Path, questions: int, passages: int) -> None:
     data = instant.write_dataset(folder / "data", questions, passages)
     step("--help", "--help")
     step("import", "import", "data", data, count=passages)
+    if import_only:
+        return
     seconds = step(
         "enqueue", "enqueue", "--reader", "instant", "--k", "1,3,5,10,20", "--name", "grid"
     )
@@ -73,11 +75,12 @@ def main() -> None:
     parser.add_argument("--predictions", type=int, default=100_000)
     parser.add_argument("--passages", type=int, default=98_276, help="InfoSeek's, by default")
     parser.add_argument("--db", help="by default a temporary SQLite file")
+    parser.add_argument("--import-only", action="store_true")
     options = parser.parse_args()
     questions = -(-options.predictions // CELLS)
     with tempfile.TemporaryDirectory() as folder:
         db = options.db or f"{folder}/tracker.db"
-        measure(db, Path(folder), questions, max(options.passages, questions))
+        measure(db, Path(folder), questions, max(options.passages, questions), options.import_only)
 
 
 if __name__ == "__main__":

@@ -144,8 +144,11 @@ class Database:
     def _set_up_postgres(self, connection: Any, record: Any) -> None:
         # Compiling a plan takes longer than any of our queries.
         connection.execute("SET jit = off; SET client_encoding = 'UTF8'")
-        if self.patient:  # a worker frozen in a transaction must not keep its rows locked for good
+        if self.patient:
+            # A worker frozen in a transaction must not keep its rows locked for good.
             connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+            # Its plans are made while the tables are empty, and kept while they grow.
+            connection.execute("SET enable_seqscan = off")
         connection.commit()
 
     def _run(self, writing: bool, work: Callable[[sa.Connection], T]) -> T:
