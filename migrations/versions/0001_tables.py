@@ -8,9 +8,28 @@ from alembic import op
 revision = "0001"
 down_revision = None
 
-# The two databases read JSON differently; the views' other SQL is the same on both.
-JSON_SQL = {
+# The views' other SQL is the same on both databases.
+DIALECT_SQL = {
     "sqlite": {
+        # CROSS JOIN fixes the order. Grouping by name lets a filter on it reach the scan.
+        "paired_counts": """
+            SELECT e.name AS experiment, f.id AS cell_id, g.id AS scoring_id, COUNT(*) AS n,
+                   SUM(a.correct) AS right_first, SUM(b.correct) AS right_last,
+                   SUM(a.correct * b.correct) AS right_both
+            FROM tracker_experiments e
+            CROSS JOIN tracker_scorings g
+            CROSS JOIN tracker_runs r
+            CROSS JOIN tracker_cells f
+            CROSS JOIN tracker_cells l
+            CROSS JOIN tracker_scores a
+            CROSS JOIN tracker_scores b
+            WHERE g.experiment_id = e.id AND r.experiment_id = e.id
+              AND f.run_id = r.id AND f.position = 'first' AND l.position = 'last'
+              AND l.run_id = r.id AND l.arm = f.arm AND l.k = f.k AND l.seed = f.seed
+              AND a.scoring_id = g.id AND a.cell_id = f.id AND a.correct IS NOT NULL
+              AND b.scoring_id = g.id AND b.cell_id = l.id AND b.correct IS NOT NULL
+              AND b.question_id = a.question_id
+            GROUP BY e.name, g.id, f.id""",
         "context_items": "json_each(p.passages) item",
         "context_columns": """CAST(item.key AS INTEGER) AS slot,
             json_extract(item.value, '$[0]') AS passage_id,
@@ -22,6 +41,23 @@ JSON_SQL = {
             json_array_length(s.source_slots) AS sources""",
     },
     "postgresql": {
+        # A FULL JOIN is never a nested loop, so this stays linear under any row estimate.
+        "paired_counts": """
+            SELECT f.experiment, f.cell_id, f.scoring_id, t.*
+            FROM tracker_scored_cells f
+            JOIN tracker_cells l ON l.run_id = f.run_id AND l.arm = f.intervention
+                                AND l.k = f.k AND l.seed = f.seed AND l.position = 'last'
+            CROSS JOIN LATERAL (
+                SELECT COUNT(a.correct + b.correct) AS n,
+                       SUM(a.correct + 0 * b.correct) AS right_first,
+                       SUM(b.correct + 0 * a.correct) AS right_last,
+                       SUM(a.correct * b.correct) AS right_both
+                FROM (SELECT question_id, correct FROM tracker_scores
+                      WHERE scoring_id = f.scoring_id AND cell_id = f.cell_id) a
+                FULL JOIN (SELECT question_id, correct FROM tracker_scores
+                           WHERE scoring_id = f.scoring_id AND cell_id = l.id) b USING (question_id)
+            ) t
+            WHERE f.position = 'first' AND t.n > 0""",
         "context_items": "json_array_elements(p.passages) WITH ORDINALITY item(value, number)",
         "context_columns": """CAST(item.number - 1 AS INTEGER) AS slot,
             item.value ->> 0 AS passage_id,
@@ -37,7 +73,7 @@ JSON_SQL = {
 def upgrade() -> None:
     create_tables()
     views = Path(__file__).with_name("0001_views.sql").read_text(encoding="utf-8")
-    for statement in views.format(**JSON_SQL[op.get_bind().dialect.name]).split(";")[:-1]:
+    for statement in views.format(**DIALECT_SQL[op.get_bind().dialect.name]).split(";")[:-1]:
         op.execute(statement)
 
 

@@ -33,7 +33,6 @@ FROM tracker_scored_cells c
 WHERE EXISTS (SELECT 1 FROM tracker_scores s
               WHERE s.scoring_id = c.scoring_id AND s.cell_id = c.cell_id);
 
--- Grouped by the experiment's name too, so that a filter on it reaches the scan.
 CREATE VIEW v_position_gap AS
 SELECT t.experiment, c.dataset, c.reader, c.retriever, c.template, c.scorer, c.k, c.seed,
        c.intervention, t.n,
@@ -41,26 +40,7 @@ SELECT t.experiment, c.dataset, c.reader, c.retriever, c.template, c.scorer, c.k
        CAST(t.right_last AS DOUBLE PRECISION) / t.n AS accuracy_last,
        CAST(t.right_first - t.right_last AS DOUBLE PRECISION) / t.n AS gap,
        t.right_first - t.right_both AS first_only, t.right_last - t.right_both AS last_only
-FROM (
-    SELECT e.name AS experiment, f.id AS cell_id, g.id AS scoring_id, COUNT(*) AS n,
-           SUM(a.correct) AS right_first, SUM(b.correct) AS right_last,
-           SUM(a.correct * b.correct) AS right_both
-    FROM tracker_experiments e
-    CROSS JOIN tracker_scorings g
-    CROSS JOIN tracker_runs r
-    CROSS JOIN tracker_cells f
-    CROSS JOIN tracker_cells l
-    CROSS JOIN tracker_scores a
-    CROSS JOIN tracker_scores b
-    WHERE g.experiment_id = e.id AND r.experiment_id = e.id
-      AND f.run_id = r.id AND f.position = 'first'
-      AND l.run_id = r.id AND l.arm = f.arm AND l.k = f.k AND l.seed = f.seed
-      AND l.position = 'last'
-      AND a.scoring_id = g.id AND a.cell_id = f.id AND a.correct IS NOT NULL
-      AND b.scoring_id = g.id AND b.cell_id = l.id AND b.correct IS NOT NULL
-      AND b.question_id = a.question_id
-    GROUP BY e.name, g.id, f.id
-) t
+FROM ({paired_counts}) t
 JOIN tracker_scored_cells c ON c.cell_id = t.cell_id AND c.scoring_id = t.scoring_id;
 
 CREATE VIEW v_amplification AS

@@ -123,3 +123,11 @@ def test_a_database_of_each_released_format_opens_whole(db, open_tracker, tmp_pa
 
 def test_the_current_format_has_a_kept_database():
     assert KEPT[-1].name == f"{schema.REVISION}.db.gz"
+
+
+def test_postgres_knows_how_large_the_tables_are_once_work_ends(postgres, open_tracker, tmp_path):
+    tracker = open_tracker(postgres.new_database())
+    tracker.import_dataset("d", planted.write_dataset(tmp_path / "d", questions=200))
+    tracker.enqueue(reader="planted", k=20, slots="all")
+    tracker.work()
+    assert count(tracker, "pg_class WHERE relname = 'tracker_scores' AND reltuples > 2000") == 1

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 45.0
 _LONGEST_POLL = 1.0
+_JOBS_BETWEEN_STATISTICS = 50
 
 
 class Terminated(BaseException):
@@ -74,11 +75,14 @@ class Worker:
                 if job := self._claim():
                     self._attempt(job)
                     pause = 0.0
+                    if self.worked.done % _JOBS_BETWEEN_STATISTICS == 1:
+                        self.database.refresh_statistics()
                 elif watch or self.database.read(queue.worth_waiting, self.scope):
                     self.reading = None
                     pause = min(pause + 0.05, _LONGEST_POLL)
                     time.sleep(pause)
                 else:
+                    self.database.refresh_statistics()
                     return self.worked
 
     def _claim(self) -> queue.Job | None:

@@ -111,6 +111,11 @@ class Database:
             self.patient = before
             self.close()
 
+    def refresh_statistics(self) -> None:
+        """Postgres plans badly on a table that has outgrown its statistics, until it notices."""
+        if not self.is_sqlite:
+            self.write(_analyse_grown_tables)
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -219,6 +224,15 @@ def _begin_sqlite(connection: sa.Connection, writing: bool) -> None:
             if attempt == _ATTEMPTS_IN_SILENCE:
                 log.info("Waiting for another process, such as an import, to finish writing.")
             time.sleep(0.01)
+
+
+def _analyse_grown_tables(connection: sa.Connection) -> None:
+    grown = sa.text(
+        "SELECT relname FROM pg_class WHERE oid = ANY(CAST(:names AS regclass[])) "
+        "AND pg_relation_size(oid) > 8192::bigint * (2 * relpages + 8)"
+    )
+    for name in connection.scalars(grown, {"names": list(schema.metadata.tables)}).all():
+        connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {name}")
 
 
 def _revision(connection: sa.Connection) -> str | None:

@@ -21,7 +21,9 @@ def copy(source: Database, target: Database) -> dict[str, int]:
         tables = schema.metadata.sorted_tables
         if any(writing.scalar(sa.select(sa.exists().select_from(table))) for table in tables):
             raise TrackerError(f"{target} already holds tracker data; copy into an empty database")
-        return {table.name: _copy_table(reading, writing, table) for table in tables}
+        counts = {table.name: _copy_table(reading, writing, table) for table in tables}
+    target.refresh_statistics()
+    return counts
 
 
 def _copy_table(reading: sa.Connection, writing: sa.Connection, table: sa.Table) -> int:
