@@ -23,7 +23,9 @@ def confidence(answer: tracker.Answer) -> tuple[float, bytes]:
 def read_groups(
     groups: Sequence[Sequence[tracker.Prompt]], reader: tracker.StoredReader
 ) -> list[list[tracker.Answer]]:
-    """Each group's answers, from one batch that holds no prompt twice."""
-    distinct = list(dict.fromkeys(prompt for group in groups for prompt in group))
-    answers = dict(zip(distinct, reader.read(distinct) if distinct else [], strict=True))
-    return [[answers[prompt] for prompt in group] for group in groups]
+    """Each group's answers, from one batch.
+
+    Repeats stay in: the host reads a prompt once, and counts it in the cost of each answer.
+    """
+    answers = iter(reader.read([prompt for group in groups for prompt in group]))
+    return [[next(answers) for _ in group] for group in groups]

@@ -233,3 +233,13 @@ def test_an_index_is_built_once_and_resumes(db, open_tracker, plugin_file, tmp_p
         "other-4096",
     ]
     assert count(tracker) == 75
+
+
+def test_an_answer_costs_all_its_calls_though_slots_share_them(lab):
+    lab.enqueue(reader="planted", k=3, limit=1, intervention="vote", slots="first,middle")
+    lab.work()
+    rotations = lab.sql("SELECT SUM(seconds) AS total FROM tracker_calls")[0]["total"]
+    costs = column(lab, "SELECT seconds FROM v_predictions WHERE intervention = 'vote'")
+    baseline = column(lab, "SELECT seconds FROM v_predictions WHERE intervention = 'none'")
+    # Of two baseline prompts, exactly one is among the three rotations.
+    assert costs == pytest.approx([rotations - baseline[0]] * 2)

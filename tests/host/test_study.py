@@ -85,8 +85,9 @@ def test_the_shipped_studies_are_valid(db, name):
 def test_the_papers_study_runs_to_a_report_on_stand_ins(db, open_tracker, tmp_path):
     format_samples.infoseek(tmp_path / "infoseek")
     format_samples.evqa(tmp_path / "evqa")
-    format_samples.lost_in_the_middle(tmp_path / "nq", documents=20, gold_at=0)
-    options = [f"--source={name}={tmp_path / name}" for name in ("infoseek", "evqa", "nq")]
+    format_samples.lost_in_the_middle(tmp_path / "nq.jsonl.gz", documents=20, gold_at=0)
+    options = [f"--source={name}={tmp_path / name}" for name in ("infoseek", "evqa")]
+    options += [f"--source=nq={tmp_path / 'nq.jsonl.gz'}"]
     options += [f"--retriever=preflmr:model={shared('data/preflmr-tiny/checkpoint')}"]
     for family in ("qwen2.5-vl", "qwen3-vl", "internvl3"):
         tiny_models.build(family, tmp_path / family)

@@ -12,11 +12,13 @@ DISTRACTORS = [Passage(f"d{n}", f"a river called Elm{n}") for n in range(9)]
 
 
 class Recording:
+    """Notes each distinct prompt, as the host reads each once."""
+
     def __init__(self, reply):
         self.reply, self.prompts = reply, []
 
     def read(self, prompts):
-        self.prompts += prompts
+        self.prompts = list(dict.fromkeys([*self.prompts, *prompts]))
         return [self.reply(prompt) for prompt in prompts]
 
 
