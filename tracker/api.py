@@ -230,7 +230,7 @@ class Tracker:
     def _dataset(self, name: str | None) -> Row:
         stored = self.database.read(datasets.listed) if self.database.exists() else []
         names = [row.name for row in stored]
-        own = [each for each in names if each != DEMO]
+        own = [row.name for row in stored if (row.name, row.format) != (DEMO, DEMO)]
         if name is None and len(own) > 1:
             raise TrackerError(f"choose a dataset with --dataset: {', '.join(names)}")
         if name is None and not own:

@@ -204,3 +204,15 @@ def test_sqlite_across_machines_is_refused(open_tracker, tmp_path):
     assert "one machine only" in invoke(db, "work", "--slurm", status=1).stderr
     tracker.database.write(queue.claim, queue.Scope(), None, "token", "node7", 60)
     assert "a worker on node7" in invoke(db, "work", status=1).stderr
+
+
+def test_work_names_the_failed_ranking_that_holds_an_experiment_up(lab, db, plugin_file):
+    source = """
+        class Lost(tracker.Retriever):
+            def index(self, passages, encoded): pass
+            def search(self, questions, depth): return []
+    """
+    plugins = [planted.PLUGIN, plugin_file("retriever", "lost", source)]
+    invoke(db, "enqueue", "--reader", "planted", "--k", 2, "--retriever", "lost", plugins=plugins)
+    for _ in range(2):
+        assert "retriever lost returned 0" in invoke(db, "work", plugins=plugins, status=1).stderr

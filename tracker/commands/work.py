@@ -91,6 +91,8 @@ def work(
         return note(f"Nothing is queued. Start with `{program()} enqueue`.")
     waiting = {(s.experiment, s.work) for s in tracker.status() if s.state in ("queued", "running")}
     ok = on_gpus(tracker.database, launch, gpu_ids(gpus)) if gpus else work_here(**options).ok
+    # A ranking that failed earlier is why its experiment's other jobs are still waiting.
+    waiting |= {(name, kind) for name, _ in waiting for kind in ("index", "rank")}
     touched = [s for s in tracker.status() if (s.experiment, s.work) in waiting]
     finish(ok, [status for status in touched if status.state != "cancelled"])
     note(f"No job is left for this worker. Next: `{program()} report`.")
