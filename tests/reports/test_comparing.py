@@ -76,7 +76,7 @@ def test_a_cure_closes_the_gap_and_beats_the_control(things, plugin_file):
     rows = report.rows["remedies"]
     assert {row["intervention"]: row["verdict"] for row in rows} == {
         "mover": "cure",
-        "mover:to=last": "no gain",
+        "mover:to=last": "no separable gain",
         "reorder:order=reversed": "gap remains",
         "oracle": "uses labels",
         "fixed-order": "control",

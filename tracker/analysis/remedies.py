@@ -106,4 +106,4 @@ def _verdict(gap: Claim, over: Claim | None, row: Record) -> str:
         return "no control"
     if over.verdict == claims.UNTESTED:
         return over.verdict
-    return "cure" if over.direction > 0 else "no gain"
+    return "cure" if over.direction > 0 else "no separable gain"
