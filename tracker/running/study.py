@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tracker.analysis.outputs import INTERVALS
 from tracker.errors import TrackerError
 from tracker.options import unknown
 from tracker.records import QuestionRecord
@@ -55,8 +56,8 @@ class Study:
             _check_keys(file, _KEYS)
             self.name = name or file.get("name", path.stem)
             self.interval = file.get("interval", "exact")
-            if self.interval not in ("exact", "bootstrap"):
-                raise unknown("interval", self.interval, ("exact", "bootstrap"))
+            if self.interval not in INTERVALS:
+                raise unknown("interval", self.interval, INTERVALS)
             self.datasets = self._datasets(file.get("datasets", {}), sources or {})
             self.grids = list(self._grids(file, reader, retriever, limit))
         except (TrackerError, tomllib.TOMLDecodeError) as error:

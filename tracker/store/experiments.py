@@ -11,6 +11,7 @@ from tracker.options import unknown
 from tracker.protocol.cells import Cell
 from tracker.store.database import serialise
 from tracker.store.dialects import Now, among, insert_rows, to_json
+from tracker.store.queue import UNFINISHED
 from tracker.store.schema import (
     cells,
     environments,
@@ -129,7 +130,7 @@ def answered(connection: sa.Connection, cell_keys: Iterable[str]) -> set[tuple[s
 
 
 def is_active(connection: sa.Connection, experiment_id: int) -> bool:
-    live = (jobs.c.experiment_id == experiment_id) & jobs.c.state.in_(("queued", "running"))
+    live = (jobs.c.experiment_id == experiment_id) & UNFINISHED
     return bool(connection.scalar(sa.select(sa.exists().where(live))))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from tracker.store.queue import Scope
+from tracker.store.queue import UNFINISHED, Scope
 from tracker.store.schema import experiments, jobs, outcomes, questions, runs
 
 _CAUSES_SHOWN = 10
@@ -113,7 +113,7 @@ def _add_outcomes(connection: sa.Connection, by_run: dict[int, Status]) -> None:
 
 def tally(connection: sa.Connection, scope: Scope, kind: str) -> tuple[int, int]:
     """Units of work done and in all, for a progress bar."""
-    size = sa.case((jobs.c.state.in_(("queued", "running")), jobs.c.size), else_=jobs.c.progress)
+    size = sa.case((UNFINISHED, jobs.c.size), else_=jobs.c.progress)
     query = sa.select(sa.func.sum(jobs.c.progress), sa.func.sum(size))
     done, total = connection.execute(query.where(jobs.c.kind == kind, scope.condition())).one()
     return int(done or 0), int(total or 0)

@@ -13,7 +13,7 @@ from tracker.store.schema import holds, jobs, outcomes, runs, waits
 
 _FREE = {"token": None, "lease_until": None}
 _MINE = sa.and_(jobs.c.id == sa.bindparam("job"), jobs.c.token == sa.bindparam("claim"))
-_UNFINISHED = jobs.c.state.in_(("queued", "running"))
+UNFINISHED = jobs.c.state.in_(("queued", "running"))
 _others = jobs.alias("others")
 _UNBLOCKED = ~sa.exists().where(
     waits.c.job_id == jobs.c.id, waits.c.on_id == _others.c.id, _others.c.state != "done"
@@ -84,7 +84,7 @@ def add_once(connection: sa.Connection, job: dict[str, Any], after: Sequence[int
     """The id of the new job, or of an unfinished one with the same `needs`."""
     serialise(connection)
     same = sa.select(jobs.c.id).filter_by(needs=job["needs"])
-    if found := connection.scalar(same.where(_UNFINISHED)):
+    if found := connection.scalar(same.where(UNFINISHED)):
         return int(found)
     (job_id,) = add(connection, [job])
     add_waits(connection, ((job_id, each) for each in after))
@@ -96,7 +96,7 @@ def unowned(connection: sa.Connection, kind: str, needs: str) -> dict[int, dict[
     query = sa.select(jobs.c.id, jobs.c.payload).filter_by(
         kind=kind, needs=needs, experiment_id=None
     )
-    return {row.id: row.payload for row in connection.execute(query.where(_UNFINISHED))}
+    return {row.id: row.payload for row in connection.execute(query.where(UNFINISHED))}
 
 
 @lru_cache(maxsize=16)
@@ -203,7 +203,7 @@ def other_hosts(connection: sa.Connection, host: str) -> Sequence[str]:
 
 def cancel(connection: sa.Connection, experiment_id: int) -> int:
     own = jobs.c.experiment_id == experiment_id
-    stop = sa.update(jobs).where(own, _UNFINISHED)
+    stop = sa.update(jobs).where(own, UNFINISHED)
     count = connection.execute(stop.values(state="cancelled", **_FREE)).rowcount
     connection.execute(sa.delete(holds).where(holds.c.job_id.in_(sa.select(jobs.c.id).where(own))))
     return count
