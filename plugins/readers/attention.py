@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from tracker_plugins.readers.inputs import Span
-from tracker_plugins.readers.kernels import Block, Portable, future_mask, indices, on_device
+from tracker_plugins.readers.kernels import Block, Portable, Shape, future_mask, indices, on_device
 from tracker_plugins.readers.layout import Spans, joined
 
 FEW_ROWS = 48
@@ -30,12 +30,6 @@ class View(NamedTuple):
         return Span(self.own.stop - self.rows, self.own.stop)
 
 
-class Shape(NamedTuple):
-    key_heads: int
-    group: int
-    size: int
-
-
 class SplitAttention:
     """Attends to each span apart, and merges the parts by their log-sum-exp, which is exact."""
 
@@ -49,7 +43,7 @@ class SplitAttention:
             blocks.append(Block(Span(packed, packed + count), slots, causal))
             sources += rows
             packed += count
-        self._kernel = kernel(blocks, device)
+        self._kernel = kernel(blocks, shape, device)
 
         # For each row, where its parts are among the packed rows, padded with -1.
         source = indices(sources)
@@ -59,16 +53,17 @@ class SplitAttention:
 
         heads, group, _ = shape
         head = torch.arange(heads, device=device)[:, None, None]
-        member = torch.arange(group, device=device)
-        row, part = on_device(source, device)[:, None], on_device(parts, device)[:, None, None]
-        self._queries = (row * heads + head) * group + member
-        self._parts = (head * packed + part.clamp(min=0)) * group + member[:, None]
+        member = torch.arange(group, device=device)[:, None]
+        part = on_device(parts, device)[:, None, None]
+        self._shape, self._source = shape, on_device(source, device)
+        self._parts = (part.clamp(min=0) * group + member) * heads + head
         self._padding = torch.where(part < 0, -torch.inf, 0.0)
 
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         """Queries and the result are (rows, heads, size)."""
-        size = queries.shape[-1]
-        packed = torch.nn.functional.embedding(self._queries, queries.reshape(-1, size))
+        heads, group, size = self._shape
+        by_member = queries.unflatten(1, (heads, group)).transpose(1, 2).contiguous()
+        packed = by_member.index_select(0, self._source)
         outputs, log_sums = self._kernel(packed, keys, values, scale)
         weights = (log_sums.take(self._parts) + self._padding).softmax(-1)
         merged = torch.nn.functional.embedding_bag(

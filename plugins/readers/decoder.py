@@ -12,9 +12,9 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from tracker_plugins.readers import kernels
-from tracker_plugins.readers.attention import Shape, SplitAttention, View, attention_received
+from tracker_plugins.readers.attention import SplitAttention, View, attention_received
 from tracker_plugins.readers.inputs import ChatEncoder, Ints, PreparedImage, Span
-from tracker_plugins.readers.kernels import indices, on_device
+from tracker_plugins.readers.kernels import Shape, indices, on_device
 
 # Architectures whose tokens meet only in plain causal attention. A model can mix them in ways
 # that no configuration shows, so each name here is tested against `generate`.
@@ -115,7 +115,7 @@ class Decoder:
         heads, key_heads = self._config.num_attention_heads, self._config.num_key_value_heads
         size = getattr(self._config, "head_dim", None) or self._config.hidden_size // heads
         self.shape = Shape(key_heads, heads // key_heads, size)
-        self.kernel = kernels.choose(self.device, model.dtype, *self.shape)
+        self.kernel = kernels.choose(self.device, model.dtype, self.shape)
         self.bytes_per_slot: int = len(self._layers) * 2 * key_heads * size * model.dtype.itemsize
         self.pool = torch.empty(0)
 
@@ -168,7 +168,7 @@ class Decoder:
     def _image_inputs(self, images: Sequence[tuple[PreparedImage, Span]]) -> dict[str, Any]:
         if not images:
             return {}
-        parts = [(self._features(image), slice(*rows)) for image, rows in images]
+        parts = [(self.features(image), slice(*rows)) for image, rows in images]
         first = parts[0][0]
         embeddings = torch.cat([features.embeddings[rows] for features, rows in parts])
         fields: dict[str, Any] = {
@@ -181,7 +181,7 @@ class Decoder:
             ]
         return {"mm_encoder_outputs": {"image": first.output_class(**fields)}}
 
-    def _features(self, image: PreparedImage) -> Features:
+    def features(self, image: PreparedImage) -> Features:
         if image.features is None:
             encode = self.model.base_model.get_image_features
             names = inspect.signature(encode).parameters.keys() & image.tensors.keys()

@@ -12,7 +12,7 @@ from tracker_plugins.readers import devices
 from tracker_plugins.readers.answers import Greedy
 from tracker_plugins.readers.attention import View
 from tracker_plugins.readers.decoder import Decoder, Piece, Probe
-from tracker_plugins.readers.inputs import ChatEncoder, Encoded, Span
+from tracker_plugins.readers.inputs import ChatEncoder, Encoded, PreparedImage, Span
 from tracker_plugins.readers.layout import Chain, Layout, trunk_order
 from tracker_plugins.readers.plain import Completion, Decoding, Generator
 
@@ -35,10 +35,8 @@ class Engine(Generator):
             budget = min(budget, _CPU_BUDGET) if on_cpu else budget
         self.slots = budget // self.decoder.bytes_per_slot
         self.pass_tokens = 1024 if on_cpu else 8192
-        # The CPU kernel computes the masked half of a causal block too, so those are kept small:
-        # about 512 queries a key head, which its threads can split evenly.
-        self.piece_tokens = max(128, 512 // max(2, self.decoder.shape.group)) if on_cpu else 2048
-        self.draft_tokens = 32 if on_cpu else 512
+        self.piece_tokens = 512 if on_cpu else 2048
+        self.draft_tokens = 48 if on_cpu else 512
 
     @torch.inference_mode()
     def complete(
@@ -46,13 +44,21 @@ class Engine(Generator):
     ) -> list[Completion | TrackerError]:
         distinct: dict[object, Encoded] = {}
         requests: list[Encoded | TrackerError] = []
-        for encoded in self.encoder.encode_all(prompts, self.decoding.max_new_tokens):
+        room = self.decoding.max_new_tokens
+        for encoded in self.encoder.encode_all(prompts, room, meanwhile=self._start_on):
             if isinstance(encoded, Encoded):
                 key = encoded.reading, encoded.keys.tobytes(), *encoded.passages
                 encoded = distinct.setdefault(key, encoded)
             requests.append(encoded)
         done = self._in_waves(sorted(distinct.values(), key=trunk_order), keep_logits)
         return [done[request] if isinstance(request, Encoded) else request for request in requests]
+
+    def _start_on(self, image: PreparedImage) -> None:
+        try:
+            self.decoder.features(image)
+        except (RuntimeError, MemoryError) as error:
+            if not devices.is_out_of_memory(error):  # its wave tries again, and can make room
+                raise
 
     def _in_waves(self, prompts: list[Encoded], keep_logits: bool) -> dict[Encoded, Completion]:
         done: dict[Encoded, Completion] = {}

@@ -75,8 +75,8 @@ class HFReader(Reader):
         self._weights = Checkpoint(self.model, self.revision)
         self._adapter = Checkpoint(self.adapter) if self.adapter else None
         self._limits = ImageLimits(self.min_pixels, self.max_pixels, self.split_images)
-        # A CPU takes seconds a prompt, so hand back about one question of the paper's grid.
-        self.batch_size = 128 if devices.may_use_gpu(self.device) else 13
+        # A CPU takes seconds a prompt, so hand back about two questions of the paper's grid.
+        self.batch_size = 128 if devices.may_use_gpu(self.device) else 26
 
     def files_stamp(self) -> str:
         return "".join(source.stamp() for source in (self._weights, self._adapter) if source)

@@ -1,6 +1,6 @@
 """From a prompt to a model's inputs: as the stock processor gives them, or ready for sharing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -17,8 +17,8 @@ from tracker_plugins.readers.image_limits import ImageLimits
 
 Ints = NDArray[np.int64]
 
-_IMAGES_KEPT = 16
-_IMAGE_THREADS = 4
+_IMAGES_KEPT = 64
+_THREADS = 4
 _PASSAGE_EDGE = "\ufdd1"  # a noncharacter that carries passage boundaries through the template
 
 
@@ -90,26 +90,38 @@ class ChatEncoder:
         self._check_length(inputs["input_ids"].shape[1], room)
         return inputs
 
-    def encode_all(self, prompts: Sequence[Prompt], room: int = 0) -> list[Encoded | TrackerError]:
-        """The same tokens as `stock_inputs`, with each image processed once for all prompts."""
+    def encode_all(
+        self,
+        prompts: Sequence[Prompt],
+        room: int = 0,
+        meanwhile: Callable[[PreparedImage], None] = lambda image: None,
+    ) -> list[Encoded | TrackerError]:
+        """The same tokens as `stock_inputs`, with each image processed once for all prompts.
+
+        Other threads do the work, while this one hands each finished image to `meanwhile`.
+        """
         shown = dict.fromkeys(part.image for each in prompts for part in each.parts if part.image)
-        results: list[Encoded | TrackerError] = []
-        with ThreadPoolExecutor(_IMAGE_THREADS) as pool:
+
+        def encode(prompt: Prompt) -> Encoded | TrackerError:
+            try:
+                encoded = self._encode(prompt, prepared)
+                self._check_length(len(encoded.tokens), room * (prompt.reading != "attention"))
+            except TrackerError as error:
+                return error
+            return encoded
+
+        with ThreadPoolExecutor(_THREADS) as pool:
             # The bytes are read in this thread, since they may come over its database connection.
             prepared = {
                 image: pool.submit(self._prepared, Image.from_bytes(image.read_bytes()))
                 for image in shown
                 if self.chat.takes_images
             }
-            for prompt in prompts:
-                try:
-                    encoded = self._encode(prompt, prepared)
-                    answers = prompt.reading != "attention"
-                    self._check_length(len(encoded.tokens), room if answers else 0)
-                    results.append(encoded)
-                except TrackerError as error:
-                    results.append(error)
-        return results
+            results = pool.map(encode, prompts)
+            for image in prepared.values():
+                if not image.exception():
+                    meanwhile(image.result())
+            return list(results)
 
     def decode(self, tokens: list[int]) -> str:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=True)).strip()

@@ -1,5 +1,6 @@
 """The engine gives what `generate` gives, for less work."""
 
+import threading
 from functools import cache
 
 import pytest
@@ -21,7 +22,7 @@ from tests.readers.support import (
 from tests.tiny_models import IMAGE_FAMILIES, OTHER_IMAGE_FAMILIES, build, noise_image
 from tracker import OutOfMemory, Part, Prompt, TrackerError
 from tracker_plugins.readers import kernels
-from tracker_plugins.readers.decoder import SHARED_TEXT_MODELS
+from tracker_plugins.readers.decoder import SHARED_TEXT_MODELS, Decoder
 
 reused = cache(loaded)
 MOE = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
@@ -86,6 +87,14 @@ def test_no_way_of_cutting_the_work_changes_a_logit(orders, **sizes):
         for passages, seed, layout in orders
     ]
     assert_equals_generate(reader, prompts)
+
+
+def test_the_device_encodes_images_while_the_text_is_prepared(monkeypatch):
+    reader = loaded("qwen2.5-vl")
+    seen, text, features = threading.Event(), reader.encoder.chat.text, Decoder.features
+    monkeypatch.setattr(Decoder, "features", lambda *args: (features(*args), seen.set())[0])
+    monkeypatch.setattr(reader.encoder.chat, "text", lambda chat: seen.wait(20) and text(chat))
+    assert all(answer.prompt_tokens for answer in reader.read(sweep(2, image=noise_image())))
 
 
 def test_each_distinct_prefix_and_image_is_computed_once():
@@ -206,10 +215,11 @@ def documented_varlen_attn(query, key, value, ends_q, ends_k, max_q, max_k, **op
     return torch.cat(outputs), torch.cat(sums, 1)
 
 
-@pytest.mark.parametrize("kernel", [kernels.Portable, kernels.FusedGpu])
-def test_the_other_kernels_equal_generate(kernel, monkeypatch):
+@pytest.mark.parametrize("kernel", [kernels.Portable, kernels.FusedCpu, kernels.FusedGpu])
+def test_every_kernel_equals_generate_in_small_tiles(kernel, monkeypatch):
     monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", documented_varlen_attn)
     monkeypatch.setattr(kernels, "_SCORES_AT_ONCE", 20_000)
+    monkeypatch.setattr(kernels, "_CAUSAL_QUERIES_AT_ONCE", 22)
     reader = loaded("qwen3-vl")
     reader.engine.decoder.kernel = kernel
     assert_equals_generate(reader, sweep(3, image=noise_image()))
@@ -217,7 +227,7 @@ def test_the_other_kernels_equal_generate(kernel, monkeypatch):
 
 def test_a_fused_kernel_is_used_only_if_it_runs_and_agrees(monkeypatch):
     def chosen():
-        return kernels.choose(torch.device("cpu"), torch.float32, 2, 3, 16)
+        return kernels.choose(torch.device("cpu"), torch.float32, kernels.Shape(2, 3, 16))
 
     assert chosen() is kernels.FusedCpu
     monkeypatch.setattr(kernels, "FusedCpu", kernels.FusedGpu)

@@ -74,7 +74,7 @@ def test_settings_hold_what_determines_answers_and_nothing_else(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("device", "dtype", "batch"), [("cpu", "float32", 13), ("cuda", "bfloat16", 128)]
+    ("device", "dtype", "batch"), [("cpu", "float32", 26), ("cuda", "bfloat16", 128)]
 )
 def test_defaults_follow_the_device(device, dtype, batch):
     reader = HFReader(model=str(folder("text")), device=device)
