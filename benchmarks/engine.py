@@ -1,25 +1,29 @@
 """The whole `run` command beside a plain `generate` loop and vLLM, on the same prompts.
 
-    python -m benchmarks.engine FOLDER [--questions 12] [--vllm PYTHON_OF_ITS_ENVIRONMENT]
+    python -m benchmarks.engine FOLDER [--vllm PYTHON] [any options of `run`]
 
-Every side starts a fresh process and loads the model, and no answer is stored beforehand. The
-ranking is made before the clock starts, since the peers are handed finished prompts.
+By default it runs the paper's grid on 12 questions. With `--until-decided` the peers still answer
+every question. Every side starts a fresh process and loads the model, and no answer is stored
+beforehand. The ranking is made before the clock starts, since the peers get finished prompts.
 """
 
 import argparse
 import json
 import shutil
+import subprocess
 import sys
 import tempfile
+import tomllib
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import NamedTuple
 
 from tabulate import tabulate
 
+from benchmarks import instant
 from benchmarks.timing import CLI, Cost, timed
-from tracker import Image, Reader, Tracker
+from tracker import Tracker
 
 PEERS = Path(__file__).with_name("peers.py")
 VLLM_ENVIRONMENT = {
@@ -31,97 +35,97 @@ VLLM_ENVIRONMENT = {
 }
 
 
-def write_prompts(db: Path, reader: str, folder: Path) -> list[str]:
-    """Write the run's prompts for the peers, and return the tracker's answers to them."""
-    with Tracker(db) as tracker:
-        images = {q.image.sha256: q.image for q in tracker.questions() if q.image}
-        rows = tracker.sql("SELECT * FROM v_predictions ORDER BY question_id, prediction_id")
-
-        def part(item: str | Image) -> dict[str, str]:
-            if isinstance(item, str):
-                return {"type": "text", "text": item}
-            if not (path := folder / f"{item.sha256}.png").exists():
-                images[item.sha256].open().save(path)
-            return {"type": "image", "path": str(path)}
-
-        chats = [tracker.show(row["prediction_id"]).prompt.messages() for row in rows]
-        settings = tracker.registry.build(Reader, reader).plugin.settings()
-        job = {
-            "prompts": [[{"role": r, "content": list(map(part, c))} for r, c in m] for m in chats],
-            "model": settings["model"],
-            "dtype": settings["dtype"],
-            "takes_images": bool(images),
-            "image_options": image_options(settings),
-            "decoding": {key: settings[key] for key in ("max_new_tokens", "repetition_penalty")},
-            "longest": max(row["prompt_tokens"] for row in rows) + settings["max_new_tokens"] + 8,
-        }
-    (folder / "prompts.json").write_text(json.dumps(job))
-    print(f"{len(rows)} prompts, {sum(row['prompt_tokens'] for row in rows):,} prompt tokens")
-    return [row["prediction"] for row in rows]
+class Round(NamedTuple):
+    cost: Cost
+    reading_seconds: float
+    answers: list[str | None]
 
 
-def image_options(settings: Any) -> dict[str, Any]:
-    if settings["max_pixels"]:
-        sizes = {"shortest_edge": settings["min_pixels"], "longest_edge": settings["max_pixels"]}
-        return {"size": sizes}
-    split = settings["split_images"]
-    return {} if split is None else {"do_image_splitting": split}
+def run_tracker(options: argparse.Namespace, db: Path, reader: str, *extra: str) -> Cost:
+    shutil.copy(db.with_name("ranked.db"), db)
+    cli = [*CLI, "--db", db, "--plugin", instant.__file__]
+    if options.study:
+        source = f"{dataset_name(options)}={options.dataset}"
+        queueing = timed(*cli, "study", options.study, "--source", source, "--reader", reader)
+        working = timed(*cli, "work")
+        return Cost(queueing.seconds + working.seconds, working.peak_mb)
+    run = ["run", "--reader", reader, "--retriever", options.retriever]
+    return timed(*cli, *run, "--k", options.k, "--limit", options.limit, *options.rest, *extra)
 
 
-def compare(options: argparse.Namespace, folder: Path) -> None:
+def dataset_name(options: argparse.Namespace) -> str:
+    names = tomllib.loads(options.study.read_text())["datasets"] if options.study else ["data"]
+    return next(iter(names))
+
+
+def measure(options: argparse.Namespace, folder: Path) -> tuple[dict[str, list[Round]], float]:
+    """Each side's rounds, and the seconds of the arithmetic limit."""
     with Tracker(folder / "ranked.db") as tracker:
-        tracker.import_dataset("data", options.dataset)
-        tracker.rank("data", "bm25")
+        tracker.import_dataset(dataset_name(options), options.dataset)
+        tracker.rank(retriever=options.retriever)
         tracker.work()
-    run = ["run", "--reader", options.reader, "--retriever", "bm25", "--k", options.k]
-    run += ["--slots", options.slots, "--template", options.template, "--limit", options.questions]
-    run += ["--sample-seed", options.sample_seed]
+    asked, answered = folder / "asked.db", folder / "answered.db"
+    prompts, answers = folder / "prompts.json", folder / "answers.json"
+    run_tracker(options, asked, "instant")
     peers = {} if options.no_loop else {"loop": sys.executable}
     peers |= {"vllm": options.vllm} if options.vllm else {}
-    costs: dict[str, list[Cost]] = defaultdict(list)
-    answers = {}
+    rounds = defaultdict(list)
     for _ in range(options.rounds):
-        db = Path(shutil.copy(folder / "ranked.db", folder / "run.db"))
-        costs["tracker"].append(timed(*CLI, "--db", db, *run))
-        answers["tracker"] = write_prompts(db, options.reader, folder)
+        stopping = ["--until-decided"] if options.until_decided else []
+        cost = run_tracker(options, answered, options.reader, *stopping)
+        if not prompts.exists():
+            workload = ["-m", "benchmarks.workload", options.reader, asked, answered, folder]
+            subprocess.run([sys.executable, *workload], check=True)
+        job = json.loads(prompts.read_text())
+        with Tracker(answered) as tracker:
+            reading = tracker.sql("SELECT SUM(seconds) AS spent FROM tracker_calls")[0]["spent"]
+            print(*tracker.sql("SELECT k, n, gap FROM v_position_gap") if stopping else ())
+        rounds["tracker"].append(Round(cost, reading, job["answers"]))
+        print(f"The tracker took {cost.seconds:.1f} s.", flush=True)
         for side, python in peers.items():
-            files = (folder / "prompts.json", folder / "answers.json")
-            costs[side].append(timed(python, PEERS, side, *files, environment=VLLM_ENVIRONMENT))
-            answers[side] = json.loads(files[1].read_text())
-    costs["tracker, again"].append(timed(*CLI, "--db", db, *run, "--name", "again"))
-    answers["tracker, again"] = answers["tracker"]
-    ours = median(cost.seconds for cost in costs["tracker"])
-    rows = []
-    for side, measured in costs.items():
-        seconds = median(cost.seconds for cost in measured)
-        same = sum(a == b for a, b in zip(answers[side], answers["tracker"], strict=True))
-        peak = max(cost.peak_mb for cost in measured)
+            cost = timed(python, PEERS, side, prompts, answers, environment=VLLM_ENVIRONMENT)
+            texts, reading = json.loads(answers.read_text())
+            rounds[side].append(Round(cost, reading, texts))
+    return rounds, job["limit_seconds"]
+
+
+def table(rounds: dict[str, list[Round]], limit_seconds: float, same_work: bool) -> str:
+    ours, rows = rounds["tracker"], []
+    for side, measured in rounds.items():
+        whole, our_whole = (median(r.cost.seconds for r in each) for each in (measured, ours))
+        read, our_read = (median(r.reading_seconds for r in each) for each in (measured, ours))
+        both = zip(ours[0].answers, measured[0].answers, strict=True)
+        equal = [mine == theirs for mine, theirs in both if mine is not None]
         rows.append(
-            [
-                side,
-                f"{seconds:.1f}",
-                f"{seconds / ours:.2f}",
-                round(peak),
-                same if side in peers else "",
-            ]
+            {
+                "side": side,
+                "seconds": f"{whole:.1f}",
+                "ratio": f"{whole / our_whole:.2f}",
+                "once loaded": f"{read / our_read:.2f}",
+                "of the limit": f"{limit_seconds / whole:.0%}" * (same_work or measured is ours),
+                "peak GB": f"{max(r.cost.peak_mb for r in measured) / 1024:.1f}",
+                "equal answers": f"{sum(equal)} of {len(equal)}" * (measured is not ours),
+            }
         )
-    print(tabulate(rows, ["side", "seconds", "against the tracker", "peak MB", "equal answers"]))
+    return tabulate(rows, "keys", disable_numparse=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dataset")
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("dataset", type=lambda name: Path(name).resolve())
     parser.add_argument("--reader", default="smolvlm")
+    parser.add_argument("--retriever", default="bm25")
     parser.add_argument("--k", default="1,3,5,10,20")
-    parser.add_argument("--slots", default="first,middle,last")
-    parser.add_argument("--template", default="question-first")
-    parser.add_argument("--questions", type=int, default=12)
-    parser.add_argument("--sample-seed", type=int, default=0)
+    parser.add_argument("--limit", type=int, default=12)
+    parser.add_argument("--until-decided", action="store_true")
+    parser.add_argument("--study", type=Path, help="a study file of one dataset, instead of `run`")
     parser.add_argument("--rounds", type=int, default=1, help="the sides take turns")
-    parser.add_argument("--vllm", metavar="PYTHON")
+    parser.add_argument("--vllm", metavar="PYTHON", help="of the environment that holds vLLM")
     parser.add_argument("--no-loop", action="store_true")
+    options, rest = parser.parse_known_args()
+    options.rest = rest
     with tempfile.TemporaryDirectory() as folder:
-        compare(parser.parse_args(), Path(folder))
+        print(table(*measure(options, Path(folder)), same_work=not options.until_decided))
 
 
 if __name__ == "__main__":

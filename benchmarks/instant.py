@@ -15,8 +15,11 @@ class Instant(tracker.Reader):
     batch_size = 128
 
     def read(self, prompts: Sequence[tracker.Prompt]) -> list[tracker.Answer]:
-        quoted = (p.passages[-(len(p.passages[0].text) % 3 == 0)] for p in prompts)
-        return [tracker.Answer(each.text.partition(" ")[0], 1000, 3) for each in quoted]
+        return [tracker.Answer(_quote(prompt.passages), 1000, 3) for prompt in prompts]
+
+
+def _quote(passages: Sequence[tracker.Passage]) -> str:
+    return passages[-(len(passages[0].text) % 3 == 0)].text.partition(" ")[0] if passages else ""
 
 
 @tracker.hookimpl

@@ -2,11 +2,13 @@
 
     python peers.py loop|vllm PROMPTS.json ANSWERS.json
 
-It imports nothing of the tracker, since vLLM runs in an environment of its own.
+It imports nothing of the tracker, since vLLM runs in an environment of its own. It writes
+the answers, and the seconds that they took once the model was loaded.
 """
 
 import json
 import sys
+import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -27,13 +29,13 @@ def chats(job: dict[str, Any]) -> Iterator[tuple[list[dict[str, Any]], list[Any]
         yield messages, images
 
 
-def loop(job: dict[str, Any], processor: Any) -> list[str]:
+def loop(job: dict[str, Any], processor: Any) -> tuple[list[str], float]:
     import torch
 
     kinds: Any = (transformers.AutoModelForCausalLM, transformers.AutoModelForImageTextToText)
     model = kinds[job["takes_images"]].from_pretrained(job["model"], dtype=job["dtype"])
     model.to("cuda" if torch.cuda.is_available() else "cpu")
-    answers = []
+    answers, started = [], time.perf_counter()
     for messages, images in chats(job):
         text = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
         pixels = {"images": images, **job["image_options"]} if images else {}
@@ -41,10 +43,10 @@ def loop(job: dict[str, Any], processor: Any) -> list[str]:
         tokens = model.generate(**inputs.to(model.device), do_sample=False, **job["decoding"])
         written = tokens[0, inputs["input_ids"].shape[1] :]
         answers.append(processor.decode(written, skip_special_tokens=True).strip())
-    return answers
+    return answers, time.perf_counter() - started
 
 
-def vllm(job: dict[str, Any], processor: Any) -> list[str]:
+def vllm(job: dict[str, Any], processor: Any) -> tuple[list[str], float]:
     import torch
     from vllm import LLM, SamplingParams
 
@@ -67,7 +69,9 @@ def vllm(job: dict[str, Any], processor: Any) -> list[str]:
         max_tokens=job["decoding"]["max_new_tokens"],
         repetition_penalty=job["decoding"]["repetition_penalty"],
     )
-    return [result.outputs[0].text.strip() for result in model.generate(requests, sampling)]
+    started = time.perf_counter()
+    results = model.generate(requests, sampling)
+    return [result.outputs[0].text.strip() for result in results], time.perf_counter() - started
 
 
 def main(side: str, prompts: str, answers: str) -> None:
