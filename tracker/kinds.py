@@ -40,8 +40,9 @@ class Plugin:
     def settings(self) -> Mapping[str, Any]:
         """What else determines results and only a worker can find out: revision, dtype, decoding.
 
-        JSON values. Called before `load`, so it should be quick. It is stored, and is part of
-        the hash of each reader call. It must hold no secret.
+        JSON values. Called before `load`, so it should be quick. It is stored, and a worker with
+        other settings leaves the experiment alone. A reader's are part of the hash of each call.
+        It must hold no secret.
         """
         return {}
 

@@ -1,9 +1,6 @@
 """Finding plugins, and building one from what the user typed."""
 
-import hashlib
 import logging
-import sys
-import types
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -14,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import pluggy
 
-from tracker import hookspecs, kinds
+from tracker import hookspecs, kinds, sources
 from tracker.errors import PluginError, TrackerError, describe
 from tracker.hashing import digest
 from tracker.options import bind, parameters, split_spec, unknown
@@ -60,7 +57,7 @@ class Registry:
             origin = BUILT_IN if _is_built_in(point) else f"package {point.module}"
             self._add(origin, partial(_load_entry_point, point))
         for file in self.files:
-            self._add(str(file), partial(_load_file, file))
+            self._add(str(file), partial(sources.load_file, file))
 
     def build(self, base: type[P], spec: str, options: Mapping[str, Any] | None = None) -> Built[P]:
         kind = KINDS[base]
@@ -111,6 +108,8 @@ class Registry:
             manager.check_pending()
             for kind in ("reader", "retriever", "intervention", "scorer", "importer", "command"):
                 getattr(manager.hook, f"register_{kind}s")(register=partial(register, kind))
+            if not found:
+                raise PluginError("it registers nothing; a hook needs @tracker.hookimpl above it")
         except Exception as error:
             log.warning("Plugin %s failed to load: %s", origin, describe(error))
             return
@@ -128,33 +127,5 @@ def _is_built_in(point: metadata.EntryPoint) -> bool:
 
 def _load_entry_point(point: metadata.EntryPoint) -> tuple[object, str]:
     module = point.load()
-    if _is_built_in(point):
-        return module, ""
-    package = sys.modules[point.module.partition(".")[0]]
-    folders = getattr(package, "__path__", ())
-    files = sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
-    return module, _hash_files(files or [Path(package.__file__ or "")])
-
-
-def _load_file(file: Path) -> tuple[object, str]:
-    # Compiled from the source each time: cached bytecode can outlive an edit within one second.
-    module = types.ModuleType(f"tracker_plugin_{digest(str(file))}")
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module
-    exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
-    return module, _hash_files([file, *_neighbours_used(module, file)])
-
-
-def _neighbours_used(module: types.ModuleType, file: Path) -> list[Path]:
-    """The user's own modules, beside the plugin file, that it imports from."""
-    used = set()
-    for value in vars(module).values():
-        if not isinstance(value, types.ModuleType):
-            value = sys.modules.get(getattr(value, "__module__", ""))
-        if path := getattr(value, "__file__", None):
-            used.add(Path(path).resolve())
-    return sorted(path for path in used - {file} if path.parent == file.parent)
-
-
-def _hash_files(files: Iterable[Path]) -> str:
-    return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
+    package = point.module.partition(".")[0]
+    return module, "" if _is_built_in(point) else sources.hash_package(package)

@@ -2,6 +2,7 @@
 
 import platform
 import time
+import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -93,8 +94,8 @@ class Calls:
                 if _is_out_of_memory(error) and len(batch) > 1:
                     self._most_at_once = len(batch) - max(1, len(batch) // 4)
                 elif len(groups) == 1 or isinstance(error, PluginError):
-                    # Without its traceback the error lets go of the reader's tensors.
-                    return dict.fromkeys(batch, error.with_traceback(None))
+                    traceback.clear_frames(error.__traceback__)  # they hold the reader's tensors
+                    return dict.fromkeys(batch, error)
                 else:  # find the question that is at fault
                     return {k: v for group in groups for k, v in self._compute([group]).items()}
         if len(groups) == 1:

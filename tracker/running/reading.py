@@ -4,22 +4,24 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tracker.errors import PluginError, Unavailable, describe
+from tracker.hashing import digest
 from tracker.kinds import Intervention, Scorer
 from tracker.model import Passage
 from tracker.protocol.cells import Cell
+from tracker.registry import Built
 from tracker.running import prompts
 from tracker.running.arms import Arm
 from tracker.running.calls import Calls
 from tracker.running.lease import MAX_ATTEMPTS, MAX_DEATHS, Failed, Lease, Postponed
 from tracker.running.predicting import Predictor
-from tracker.running.toolbox import Toolbox, differences
+from tracker.running.toolbox import Toolbox, differences, settings_of
 from tracker.store import answers, datasets, experiments, queue
 from tracker.store.answers import Outcome
 from tracker.store.database import Database, DatabaseError
-from tracker.store.datasets import Row
+from tracker.store.schema import Row
 from tracker.text import storable
 
 if TYPE_CHECKING:
@@ -36,16 +38,20 @@ class Reading:
         self, database: Database, toolbox: Toolbox, run: experiments.Run, calls: Calls
     ) -> None:
         self.database, self.toolbox, self.run, self.calls = database, toolbox, run, calls
-        self._check_identity(run.row)
         arms = {
             name: Arm([toolbox.build(Intervention, spec, key) for spec, key in links])
             for name, links in run.experiment.design["arms"].items()
         }
         scorers = {each.id: toolbox.build(Scorer, each.spec, each.key) for each in run.scorings}
-        for link in (link for arm in arms.values() for link in arm.links):
-            toolbox.loaded(link)
-        for scorer in scorers.values():
-            toolbox.loaded(scorer)
+        others: list[Built[Any]] = [link for arm in arms.values() for link in arm.links]
+        others += scorers.values()
+        # A reranker's revision shapes the results as the reader's does, though no call's hash.
+        theirs = {f"{o.spec}: {k}": value for o in others for k, value in settings_of(o).items()}
+        self.settings = calls.settings | theirs
+        self.identity = digest(calls.identity, theirs) if theirs else calls.identity
+        self._check_identity(run.row)
+        for each in others:
+            toolbox.loaded(each)
         self.predictor = Predictor(run, calls, arms, scorers)
         self.corpus: dict[str, Passage] = {}
         self._recorded: tuple[object, ...] = ()
@@ -134,7 +140,7 @@ class Reading:
     def _save(self, connection: "Connection", finished: Sequence[Outcome]) -> None:
         run_id, calls = self.run.row.id, self.calls
         if self._recorded != (calls.environment,):
-            row = experiments.fix_identity(connection, run_id, calls.identity, calls.settings)
+            row = experiments.fix_identity(connection, run_id, self.identity, self.settings)
             self._check_identity(row)
             if calls.environment is not None:
                 experiments.add_environment(connection, run_id, calls.environment)
@@ -158,9 +164,9 @@ class Reading:
             raise
 
     def _check_identity(self, row: Row) -> None:
-        if row.identity not in (None, self.calls.identity):
+        if row.identity not in (None, self.identity):
             raise Unavailable(
                 f"{row.reader} began this experiment with other settings "
-                f"({differences(row.settings, self.calls.settings)}), and answers are never mixed. "
+                f"({differences(row.settings, self.settings)}), and answers are never mixed. "
                 "Use a matching machine, or enqueue under a new --name."
             )
