@@ -11,6 +11,8 @@ from tracker.errors import (
     TrackerError,
     Unavailable,
 )
+from tracker.files import read_ids
+from tracker.hashing import digest
 from tracker.hookspecs import Register, hookimpl
 from tracker.images import Image
 from tracker.kinds import (
@@ -75,9 +77,11 @@ __all__ = [
     "Unavailable",
     "contains_words",
     "current_tracker",
+    "digest",
     "hookimpl",
     "identities",
     "program",
+    "read_ids",
     "words",
 ]
 

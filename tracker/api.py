@@ -31,7 +31,7 @@ from tracker.store import (
     transfer,
 )
 from tracker.store.database import Database
-from tracker.store.datasets import Row
+from tracker.store.schema import Row
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -153,6 +153,17 @@ class Tracker:
     def datasets(self) -> list[dict[str, Any]]:
         return self.database.read(overview.of_datasets) if self.database.exists() else []
 
+    def default_dataset(self) -> str:
+        """The only imported one, else the built-in demo."""
+        stored = self.datasets()
+        own = [each["name"] for each in stored if (each["name"], each["format"]) != (DEMO, DEMO)]
+        if len(own) > 1:
+            names = ", ".join(each["name"] for each in stored)
+            raise TrackerError(f"choose a dataset with --dataset: {names}")
+        if not own:
+            log.info("No dataset is imported, so the built-in %r is used.", DEMO)
+        return str(own[0]) if own else DEMO
+
     def experiments(self) -> list[dict[str, Any]]:
         return self.database.read(overview.of_experiments) if self.database.exists() else []
 
@@ -228,14 +239,9 @@ class Tracker:
         return None if name is None else self.database.read(experiments.named, name).id
 
     def _dataset(self, name: str | None) -> Row:
-        stored = self.database.read(datasets.listed) if self.database.exists() else []
-        names = [row.name for row in stored]
-        own = [row.name for row in stored if (row.name, row.format) != (DEMO, DEMO)]
-        if name is None and len(own) > 1:
-            raise TrackerError(f"choose a dataset with --dataset: {', '.join(names)}")
-        if name is None and not own:
-            log.info("No dataset is imported, so the built-in %r is used.", DEMO)
-        name = name or (own[0] if own else DEMO)
-        if name == DEMO and DEMO not in names:
+        name = name or self.default_dataset()
+        if name == DEMO and not (
+            self.database.exists() and self.database.read(datasets.find, DEMO)
+        ):
             self.import_dataset(DEMO, DEMO, format=DEMO)
         return self.database.read(datasets.named, name)

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from tracker import TrackerError, Unavailable
+from tracker import TrackerError, Unavailable, digest
 from tracker_plugins.readers import devices
 
 HUB_TIMEOUT_SECONDS = 10.0
@@ -59,7 +59,7 @@ class Checkpoint:
         stats = [
             (path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in self._files()
         ]
-        return _digest(stats)[:12] if stats else ""
+        return digest(stats)[:12] if stats else ""
 
     @cached_property
     def revision(self) -> str:
@@ -68,7 +68,7 @@ class Checkpoint:
             return self._commit()
         self._hashed_at = self.stamp()
         with ThreadPoolExecutor() as pool:
-            return "sha256:" + _digest(list(pool.map(_named_digest, self._files())))
+            return "files:" + digest(list(pool.map(_named_digest, self._files())))
 
     def fetch(self, weights: bool = True) -> Path:
         """The folder that holds exactly `revision`."""
@@ -139,7 +139,7 @@ class Checkpoint:
             )
             return found.resolved
 
-    def _download(self, *patterns: str) -> Path:
+    def _download(self, *patterns: str, nested: bool = False) -> Path:
         from huggingface_hub import snapshot_download
 
         revision = self.revision
@@ -149,7 +149,7 @@ class Checkpoint:
                     self.name,
                     revision=revision,
                     allow_patterns=list(patterns),
-                    ignore_patterns=["*/*", "consolidated*"],
+                    ignore_patterns=[] if nested else ["*/*", "consolidated*"],
                     local_files_only=self._offline,
                 )
             )
@@ -171,7 +171,3 @@ class Checkpoint:
 def _named_digest(path: Path) -> tuple[str, str]:
     with path.open("rb") as file:
         return path.name, hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

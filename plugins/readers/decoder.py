@@ -1,6 +1,5 @@
 """One forward pass of a stock model over packed tokens, with keys and values in a shared pool."""
 
-import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,58 +12,11 @@ from transformers import AttentionInterface
 
 from tracker_plugins.readers import kernels
 from tracker_plugins.readers.attention import SplitAttention, View, attention_received
-from tracker_plugins.readers.inputs import ChatEncoder, Ints, PreparedImage, Span
+from tracker_plugins.readers.inputs import Ints, PreparedImage, Span
 from tracker_plugins.readers.kernels import Shape, indices, on_device
-
-# Architectures whose tokens meet only in plain causal attention. A model can mix them in ways
-# that no configuration shows, so each name here is tested against `generate`.
-SHARED_TEXT_MODELS = (
-    "cohere",
-    "gemma",
-    "glm4",
-    "granite",
-    "llama",
-    "mistral",
-    "mixtral",
-    "olmo2",
-    "phi3",
-    "qwen2",
-    "qwen2_moe",
-    "qwen3",
-    "qwen3_moe",
-    "smollm3",
-)
-SHARED_IMAGE_MODELS = (
-    "idefics3",
-    "internvl",
-    "llava",
-    "qwen2_5_vl",
-    "qwen2_vl",
-    "qwen3_vl",
-    "qwen3_vl_moe",
-)
+from tracker_plugins.readers.vision import Features, as_inputs, see
 
 _POOLED = "tracker_pooled"
-
-
-def why_not_shared(model: Any, encoder: ChatEncoder) -> str | None:
-    kind, text = model.config.model_type, model.config.get_text_config()
-    if kind not in SHARED_TEXT_MODELS + SHARED_IMAGE_MODELS:
-        return f"sharing is not verified for {kind} models"
-    if text.model_type not in (*SHARED_TEXT_MODELS, f"{kind}_text"):
-        return f"sharing is not verified for {text.model_type} models"
-    window = getattr(text, "use_sliding_window", True) and getattr(text, "sliding_window", None)
-    if window and window < encoder.context:
-        return "the model attends through a sliding window"
-    if set(getattr(text, "layer_types", None) or ()) - {"full_attention"}:
-        return "not all of the model's layers have full attention"
-    if getattr(text, "use_bidirectional_attention", False) or not getattr(text, "is_causal", True):
-        return "the model's attention is not causal"
-    if text.rope_parameters.get("rope_type") == "longrope":
-        return "the model's position encoding depends on the prompt's length"
-    if not hasattr(encoder.tokenizer, "backend_tokenizer"):
-        return "the model's tokenizer gives no offsets"
-    return None
 
 
 class Probe(NamedTuple):
@@ -83,16 +35,6 @@ class Piece(NamedTuple):
     images: Sequence[tuple[PreparedImage, Span]] = ()
     """For the image tokens in the piece, the rows of each image's features."""
     probe: Probe | None = None
-
-
-class Features(NamedTuple):
-    """A vision tower's output, one row per image token."""
-
-    embeddings: Tensor
-    deepstack: list[Tensor]
-    output_class: type
-    is_batch: bool
-    """The model takes embeddings as one tensor with a batch axis, not as a list."""
 
 
 @dataclass
@@ -133,7 +75,8 @@ class Decoder:
 
     def forward(self, pieces: Sequence[Piece]) -> Tensor:
         """Store the pieces' keys and values, and return the logits that they ask for."""
-        inputs = self._image_inputs([image for piece in pieces for image in piece.images])
+        images = [(self.features(image), rows) for piece in pieces for image, rows in piece.images]
+        inputs = as_inputs(images) if images else {}
         tokens = on_device(np.concatenate([piece.tokens for piece in pieces]), self.device)
         positions = on_device(np.concatenate([piece.positions for piece in pieces], 1), self.device)
         step = _Pass(self, pieces)
@@ -165,43 +108,13 @@ class Decoder:
                     stack.enter_context(module.register_forward_hook(step.spread_kept))
             yield
 
-    def _image_inputs(self, images: Sequence[tuple[PreparedImage, Span]]) -> dict[str, Any]:
-        if not images:
-            return {}
-        parts = [(self.features(image), slice(*rows)) for image, rows in images]
-        first = parts[0][0]
-        embeddings = torch.cat([features.embeddings[rows] for features, rows in parts])
-        fields: dict[str, Any] = {
-            "pooler_output": embeddings[None] if first.is_batch else [embeddings]
-        }
-        if first.deepstack:
-            fields["deepstack_features"] = [
-                [features.deepstack[layer][rows] for features, rows in parts]
-                for layer in range(len(first.deepstack))
-            ]
-        return {"mm_encoder_outputs": {"image": first.output_class(**fields)}}
-
     def features(self, image: PreparedImage) -> Features:
         if image.features is None:
-            encode = self.model.base_model.get_image_features
-            names = inspect.signature(encode).parameters.keys() & image.tensors.keys()
-            output = encode(
-                **{name: image.tensors[name].to(self.device) for name in names}, return_dict=True
-            )
-            image.features = Features(
-                _rows(output.pooler_output),
-                [_rows(layer) for layer in output.get("deepstack_features") or ()],
-                type(output),
-                isinstance(output.pooler_output, Tensor),
-            )
+            image.features = Features.of(see(self.model, image.tensors))
             image.tensors = {}
             self.counts.images += 1
         features: Features = image.features
         return features
-
-
-def _rows(features: Sequence[Tensor]) -> Tensor:
-    return torch.cat([part.reshape(-1, part.shape[-1]) for part in features])
 
 
 class _Pass:

@@ -129,7 +129,7 @@ class HFReader(Reader):
     def load(self) -> None:
         model, self.encoder = self.load_model()
 
-        from tracker_plugins.readers.decoder import why_not_shared
+        from tracker_plugins.readers.architectures import why_not_shared
         from tracker_plugins.readers.engine import Engine
         from tracker_plugins.readers.plain import Decoding, PlainGenerator
 

@@ -17,7 +17,7 @@ from tracker_plugins.readers.devices import is_out_of_memory
 
 def load(name: str, folder: Path, adapter: Path | None, dtype: str, device: str) -> tuple[Any, Any]:
     """The model and its processor, which for a text-only model is the tokenizer."""
-    with _loading(name):
+    with loading(name):
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if config.is_encoder_decoder:
             raise Unavailable(f"{name} is an encoder-decoder, not a chat model")
@@ -37,14 +37,15 @@ def load(name: str, folder: Path, adapter: Path | None, dtype: str, device: str)
     if missing := sorted(report["missing_keys"]):
         raise Unavailable(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}")
     if adapter:
-        with _loading(f"the adapter {adapter}"):
+        with loading(f"the adapter {adapter}"):
             model = _adapted(model, adapter)
     _keep_only_stop_tokens(model, getattr(processor, "tokenizer", processor))
     return model.eval(), processor
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading(name: str) -> Iterator[None]:
+    """Quiet, and any fault leaves the job to another machine."""
     bars = transformers.logging.set_tqdm_hook(
         lambda factory, args, kwargs: factory(*args, **{**kwargs, "disable": True})
     )

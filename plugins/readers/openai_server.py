@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from tracker import Answer, Prompt, Reader, TrackerError, Unavailable
+from tracker import Answer, Prompt, Reader, TrackerError, Unavailable, digest
 
 if TYPE_CHECKING:
     from tracker_plugins.readers.openai_client import ChatClient
@@ -50,8 +49,7 @@ class OpenAIReader(Reader):
             raise TrackerError(f"retries must be 0 or more, not {self.retries}")
         self._extra_fields = _read_extra_fields(self.extra_body) if self.extra_body else {}
         if self._extra_fields:  # an edited file makes another reader
-            digest = hashlib.sha256(json.dumps(self._extra_fields, sort_keys=True).encode())
-            self.version += f"+{digest.hexdigest()[:12]}"
+            self.version += f"+{digest(self._extra_fields)[:12]}"
         self.batch_size = 8 * self.concurrency
 
     def settings(self) -> Mapping[str, Any]:

@@ -5,11 +5,13 @@ from typing import TypeVar
 
 import torch
 
+from tracker_plugins.readers import devices
+
 Result = TypeVar("Result")
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device(devices.choose(None))
 
 
 def in_batches(texts: Sequence[str], run: Callable[[list[str]], Iterable[Result]]) -> list[Result]:

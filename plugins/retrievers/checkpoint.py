@@ -1,13 +1,11 @@
 """An encoder's checkpoint: a reader's, plus the subfolders that hold its pooling or tokenizers."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import tracker
 from tracker_plugins.readers import checkpoint as readers
 
 _IN_SUBFOLDERS = ("*_Pooling/*.json", "*_tokenizer/*.json", "*_tokenizer/*.txt")
@@ -17,27 +15,13 @@ class Checkpoint(readers.Checkpoint):
     @cached_property
     def folder(self) -> Path:
         if self.hub_name:
-            from huggingface_hub import snapshot_download
-
-            revision = self.revision
-            with self._from_hub():
-                snapshot_download(self.name, revision=revision, allow_patterns=[*_IN_SUBFOLDERS])
+            self._download(*_IN_SUBFOLDERS, nested=True)
         return self.fetch()
 
     def declared(self, file: str) -> Any:
         """What a JSON file of the checkpoint holds, or {} where there is no such file."""
         path = self.folder / file
         return json.loads(path.read_bytes()) if path.exists() else {}
-
-    @contextmanager
-    def loading(self) -> Iterator[None]:
-        try:
-            with readers.quiet():
-                yield
-        except tracker.TrackerError:
-            raise
-        except Exception as error:
-            raise tracker.Unavailable(f"cannot load {self.name}: {readers.brief(error)}") from error
 
     def _files(self) -> list[Path]:
         if self._folder is None:

@@ -37,9 +37,10 @@ class PreflmrRetriever(HasCheckpoint, tracker.Retriever):
         return self._encoding
 
     def load(self) -> None:
+        from tracker_plugins.readers.loading import loading
         from tracker_plugins.retrievers.preflmr_encoder import PreflmrEncoder
 
-        with self._checkpoint.loading():
+        with loading(self._checkpoint.name):
             self._encoder = PreflmrEncoder(self._checkpoint, self.query_tokens)
 
     def encode(self, passages: Sequence[tracker.Passage]) -> bytes:

@@ -9,6 +9,7 @@ import transformers
 from numpy.typing import NDArray
 
 import tracker
+from tracker_plugins.readers.loading import loading
 from tracker_plugins.retrievers.batches import best_device, in_batches
 from tracker_plugins.retrievers.checkpoint import Checkpoint
 
@@ -30,7 +31,7 @@ _KNOWN_MODULES = {"Transformer", "Pooling", "Normalize"}
 
 class _TextModel:
     def __init__(self, checkpoint: Checkpoint, auto_class: Any) -> None:
-        with checkpoint.loading():
+        with loading(checkpoint.name):
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(
                 checkpoint.folder, padding_side="right", split_special_tokens=True
             )

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from tracker import TrackerError, Unavailable
-from tracker_plugins.tuning.recipe import Plan, Recipe, digest
+from tracker import TrackerError, Unavailable, digest
+from tracker_plugins.tuning.recipe import Plan, Recipe
 
 # A reader loads nothing without the last of these, so the adapter appears all at once.
 _ADAPTER_FILES = ("trained_on.json", "adapter_model.safetensors", "adapter_config.json")

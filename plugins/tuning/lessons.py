@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from tracker import Prompt, Question, TrackerError, contains_words
+from tracker import Prompt, Question, TrackerError, contains_words, digest
 from tracker_plugins.tuning.folder import Folder
 from tracker_plugins.tuning.planning import identities_of
-from tracker_plugins.tuning.recipe import Plan, digest
+from tracker_plugins.tuning.recipe import Plan
 
 if TYPE_CHECKING:
     from tracker import Tracker

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tracker import Question, TrackerError, identities
+from tracker import Question, TrackerError, digest, identities, read_ids
 from tracker_plugins.tuning.folder import Folder
-from tracker_plugins.tuning.recipe import Plan, Recipe, digest
+from tracker_plugins.tuning.recipe import Plan, Recipe
 from tracker_plugins.tuning.split import Member, split
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def make_plan(
 ) -> Plan:
     """Each of `keep_out` is `FILE` or `DATASET=FILE`."""
     recipe.build_reader(tracker)
-    names = sorted(set(datasets)) or [_only_dataset(tracker)]
+    names = sorted(set(datasets)) or [tracker.default_dataset()]
     questions = {name: _questions(tracker, name) for name in names}
     for name in names:
         # With no questions, these only check the retriever and the template.
@@ -75,13 +75,6 @@ def identities_of(questions: Iterable[Question]) -> list[str]:
     return sorted({each for question in questions for each in identities(question)})
 
 
-def _only_dataset(tracker: Tracker) -> str:
-    names: list[str] = [each["name"] for each in tracker.datasets() if each["name"] != "demo"]
-    if len(names) > 1:
-        raise TrackerError(f"choose one or more datasets with --dataset: {', '.join(names)}")
-    return names[0] if names else "demo"
-
-
 def _questions(tracker: Tracker, dataset: str) -> dict[Member, Question]:
     return {Member(dataset, question.id): question for question in tracker.questions(dataset)}
 
@@ -92,18 +85,11 @@ def _listed(
     if "=" in source and not Path(source).exists():
         dataset, _, source = source.partition("=")
         everyone = _questions(tracker, dataset)
-    try:
-        lines = Path(source).expanduser().read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeDecodeError) as error:
-        raise TrackerError(f"cannot read {source} as UTF-8 text: {error}") from error
-    known = {member.id for member in everyone}
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if line and line not in known:
+    wanted, known = read_ids(source), {member.id for member in everyone}
+    for name, where in wanted.items():
+        if name not in known:
             raise TrackerError(
-                f"{source}, line {number}: there is no question {line[:80]!r}. "
+                f"{where}: there is no question {name!r:.80}. "
                 "For another dataset's questions, write --keep-out DATASET=FILE."
             )
-    wanted = set(map(str.strip, lines)) - {""}
-    if not wanted:
-        raise TrackerError(f"{source} lists no questions")
     return {member: question for member, question in everyone.items() if member.id in wanted}

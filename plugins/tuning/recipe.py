@@ -1,7 +1,5 @@
 """All that determines an adapter. The defaults are those of a published LoRA study."""
 
-import hashlib
-import json
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -52,7 +50,3 @@ class Plan(NamedTuple):
     """A hash of the training questions' identities, in case a dataset is imported anew."""
     template_text: str | None
     """The contents of a template file, which may be edited before a worker starts."""
-
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]

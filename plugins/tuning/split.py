@@ -5,8 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
-from tracker import Question, identities
-from tracker_plugins.tuning.recipe import digest
+from tracker import Question, digest, identities
 
 
 class Member(NamedTuple):

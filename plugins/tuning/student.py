@@ -1,6 +1,5 @@
 """A reader's model with LoRA layers, and its loss on an answer to an evaluation prompt."""
 
-import inspect
 import re
 from collections import OrderedDict
 from functools import lru_cache
@@ -12,8 +11,9 @@ import torch
 from torch import Tensor
 
 from tracker import Image, Message, Prompt, TrackerError
-from tracker_plugins.readers.decoder import SHARED_IMAGE_MODELS
+from tracker_plugins.readers.architectures import SHARED_IMAGE_MODELS
 from tracker_plugins.readers.hf import HFReader
+from tracker_plugins.readers.vision import see
 from tracker_plugins.tuning.recipe import Recipe
 
 FEATURE_BYTES_KEPT = 2 * 2**30
@@ -99,9 +99,7 @@ class Student:
     @torch.no_grad()
     def _image_features(self, images: tuple[str, ...], inputs: dict[str, Any]) -> Any:
         if images not in self._features:
-            encode = self.model.base_model.get_image_features
-            names = inspect.signature(encode).parameters.keys() & inputs.keys()
-            output = encode(**{name: inputs[name] for name in names}, return_dict=True)
+            output = see(self.model, inputs)
             kept = {n: output[n] for n in ("pooler_output", "deepstack_features") if n in output}
             size = _bytes(list(kept.values()))
             self._features[images] = type(output)(**kept), size

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from tracker import PromptTooLong, TrackerError, Unavailable
+from tracker import PromptTooLong, TrackerError, Unavailable, digest
 from tracker_plugins.readers import devices
 from tracker_plugins.readers.checkpoint import quiet
 from tracker_plugins.readers.hf import HFReader
@@ -24,7 +24,7 @@ from tracker_plugins.tuning import schedule
 from tracker_plugins.tuning.folder import Folder
 from tracker_plugins.tuning.lessons import Lesson, fingerprint
 from tracker_plugins.tuning.planning import identities_of
-from tracker_plugins.tuning.recipe import Recipe, digest
+from tracker_plugins.tuning.recipe import Recipe
 from tracker_plugins.tuning.student import Student
 
 log = logging.getLogger(__name__)

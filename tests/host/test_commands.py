@@ -5,10 +5,11 @@ import os
 import subprocess
 import sys
 
+import click
 import pytest
 
 from tests import planted
-from tests.cli import ROOT, finish, invoke, start
+from tests.cli import finish, invoke, start
 from tracker.commands import main
 
 
@@ -107,9 +108,27 @@ def test_every_command_has_an_example(db, name):
     assert "Example" in invoke(db, name, "--help").stdout
 
 
-def test_shell_completion():
-    asked = {"_TRACKER_COMPLETE": "bash_complete", "COMP_WORDS": "tracker enq", "COMP_CWORD": "1"}
+@pytest.mark.parametrize("name", main.commands)
+def test_every_option_has_help(name):
+    assert all(each.help for each in main.commands[name].params if isinstance(each, click.Option))
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("enq", ["enqueue"]),
+        ("run --reader qwen", ["qwen2.5-vl", "qwen3-vl"]),
+        (f"--plugin {planted.PLUGIN} run --reader pl", ["planted"]),
+        ("run --dataset th", ["things"]),
+        ("report fi", ["first-try"]),
+        ("--db absent.db report fi", []),
+    ],
+)
+def test_shell_completion(lab, tmp_path, typed, offered):
+    for name in ("first-try", "first $(try)"):
+        lab.enqueue(reader="planted", k=1, name=name)
+    asked = {"_TRACKER_COMPLETE": "bash_complete", "COMP_WORDS": f"tracker {typed}"}
+    asked["COMP_CWORD"] = str(len(typed.split()))
     program = os.path.join(os.path.dirname(sys.executable), "tracker")
-    assert (
-        subprocess.check_output([program], env=os.environ | asked, cwd=ROOT) == b"plain,enqueue\n"
-    )
+    lines = subprocess.check_output([program], env=os.environ | asked, cwd=tmp_path, text=True)
+    assert lines.split() == [f"plain,{each}" for each in offered]

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -46,6 +47,78 @@ def test_an_edited_plugin_is_a_new_plugin(lab, db, open_tracker, plugin_file):
     query = "SELECT DISTINCT prediction FROM v_predictions WHERE experiment = "
     assert column(lab, f"{query}'{name}'") == ["new"]
     assert column(lab, f"{query}'stale'") == []
+
+
+@pytest.mark.parametrize(
+    ("statement", "edited"),
+    [
+        ("from wording import TEXT", "wording.py"),
+        ("from phrases.outer import TEXT", "phrases/inner.py"),
+        ("import indirect; TEXT = indirect.TEXT", "wording.py"),
+    ],
+)
+def test_an_edit_to_a_neighbour_makes_a_new_plugin(
+    lab, db, open_tracker, plugin_file, tmp_path, monkeypatch, statement, edited
+):
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if "pytest-of" not in each])
+    (tmp_path / "phrases").mkdir()
+    (tmp_path / "phrases" / "outer.py").write_text("from .inner import TEXT")
+    (tmp_path / "indirect.py").write_text("from wording import TEXT")
+    source = f"""
+        class Fixed(tracker.Reader):
+            def read(self, prompts):
+                {statement}
+                return [tracker.Answer(TEXT) for _ in prompts]
+    """
+    for text in ("old", "newer"):
+        (tmp_path / edited).write_text(f"TEXT = {text!r}")
+        tracker = open_tracker(db, plugin_file("reader", "fixed", source))
+        name = tracker.enqueue(reader="fixed", k=1).name
+        assert tracker.work().ok
+        query = f"SELECT DISTINCT prediction FROM v_predictions WHERE experiment = '{name}'"
+        assert column(lab, query) == [text]
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [("reader", "read(self, prompts)"), ("scorer", "score(self, text, labels)")],
+)
+def test_a_plugins_own_error_names_its_line(lab, db, open_tracker, plugin_file, kind, method):
+    source = f"class Faulty(tracker.{kind.title()}):\n    def {method}: return json.loads('')"
+    tracker = open_tracker(db, plugin_file(kind, "faulty", f"import json\n{source}"))
+    tracker.enqueue(**{"reader": "planted", "k": 1, "limit": 1, kind: "faulty"})
+    tracker.work(lease=0.5)
+    assert tracker.status()[0].errors[0].endswith("(faulty.py, line 5)")
+
+
+def test_a_reranker_of_another_revision_is_not_mixed_in(
+    lab, db, open_tracker, plugin_file, monkeypatch
+):
+    source = """
+        import os
+        class Hosted(tracker.Reranker):
+            def settings(self):
+                return {"revision": os.environ["REVISION"]}
+            def rerank(self, question, passages):
+                if question.id == "q3" and os.environ["REVISION"] == "old":
+                    raise tracker.PluginError("not this one")
+                return passages
+    """
+    tracker = open_tracker(db, plugin_file("intervention", "hosted", source))
+    tracker.enqueue(reader="planted", k=2, intervention="hosted")
+    monkeypatch.setenv("REVISION", "old")
+    tracker.work()
+    before = count(lab)
+    tracker.retry()
+    monkeypatch.setenv("REVISION", "new")
+    assert "hosted: revision was old and is new here" in tracker.work().unavailable[0]
+    assert count(lab) == before > 0
+
+
+def test_an_unknown_id_is_named_with_its_file_and_line(lab, tmp_path):
+    (tmp_path / "ids.txt").write_text("q1\n\nq999\n")
+    with pytest.raises(TrackerError, match=r"ids\.txt, line 3: .*'q999'"):
+        lab.enqueue(reader="planted", k=1, questions=tmp_path / "ids.txt")
 
 
 @pytest.mark.parametrize(
@@ -150,6 +223,7 @@ def test_mistakes_are_refused_at_enqueue(lab, options, message):
     "source",
     [
         "import no_such_library",
+        "def register_readers(register): pass",
         "import tracker\n@tracker.hookimpl\ndef register_raeders(register): pass",
         "import tracker\n@tracker.hookimpl\ndef register_scorers(register): register('words', id)",
     ],

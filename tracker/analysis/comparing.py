@@ -15,7 +15,7 @@ from tracker.hashing import digest
 from tracker.options import unknown
 from tracker.store import experiments
 from tracker.store import results as stored
-from tracker.store.results import Row
+from tracker.store.schema import Row
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

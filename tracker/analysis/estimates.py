@@ -218,9 +218,14 @@ class TwoSamples:
 
     @classmethod
     def of(
-        cls, first: Floats, second: Floats, units: ArrayLike | None, other_units: ArrayLike | None
+        cls,
+        first: ArrayLike,
+        second: ArrayLike,
+        units: ArrayLike | None,
+        other_units: ArrayLike | None,
     ) -> "TwoSamples":
         """A label that appears on both sides is one unit."""
+        first, second = checked_values(first, -1, 1), checked_values(second, -1, 1)
         n = len(first) + len(second)
         in_first = (np.arange(n) < len(first)).astype(np.float64)
         values = np.append(first, second)
@@ -267,9 +272,7 @@ def independent_difference(
     """First mean minus second, over different questions: Welch's t with variances by unit."""
     from scipy.special import stdtr, stdtrit
 
-    both = TwoSamples.of(
-        checked_values(first, -1, 1), checked_values(second, -1, 1), first_units, second_units
-    )
+    both = TwoSamples.of(first, second, first_units, second_units)
     difference = both.means[0] - both.means[1]
     p, reach = 1.0, math.inf
     if both.n_units >= 2:

@@ -129,7 +129,7 @@ def further(rows: Rows) -> Iterator[str]:
             f"{_beside_gap(row, rows) if row['measure'] == 'gap' else ''}."
         )
     if unclear := len(changes) - len(separable):
-        yield f"Of {len(changes)} comparisons with the baseline, {unclear} are not separable."
+        yield f"Of {len(changes)} comparisons with the baseline, {unclear} are not shown to differ."
     for row in rows.get("shuffle", ()):
         if row["verdict"] in _SEPARABLE and row["against"] == "top-ranked":
             more, less = ("slot 0", "the top-ranked distractor")[:: 1 if row["excess"] > 0 else -1]

@@ -12,7 +12,7 @@ from tracker.model import Passage
 from tracker.protocol.cells import BASELINE, Cell
 from tracker.store import datasets
 from tracker.store import results as stored
-from tracker.store.results import Row
+from tracker.store.schema import Row
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

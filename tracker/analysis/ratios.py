@@ -42,9 +42,7 @@ def independent_ratio(
     alpha: float = ALPHA,
 ) -> Estimate:
     """Against a control on other questions: Fieller's interval with variances by unit."""
-    both = TwoSamples.of(
-        checked_values(gaps, -1, 1), checked_values(control, -1, 1), units, control_units
-    )
+    both = TwoSamples.of(gaps, control, units, control_units)
     control_p = paired_difference(control, control_units, alpha).p
     bounded = both.n_units >= 2 and control_p is not None and control_p <= alpha
     low, high = _fieller(both, alpha) if bounded else _UNBOUNDED

@@ -17,7 +17,8 @@ from tracker.protocol.cells import Cell
 from tracker.protocol.comparisons import Comparison
 from tracker.store import experiments
 from tracker.store import results as stored
-from tracker.store.results import GRADES, PACKING, Row, Usage
+from tracker.store.results import GRADES, PACKING, Usage
+from tracker.store.schema import Row
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

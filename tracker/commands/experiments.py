@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tracker.commands import completing
 from tracker.commands.printing import format_option, note, out, rows_out
 from tracker.commands.results import print_report, report_options
 from tracker.commands.work import finish, work_here
@@ -14,18 +15,41 @@ if TYPE_CHECKING:
     from tracker.running.planning import Enqueued
 
 _OPTIONS = [
-    click.option("--reader", multiple=True, required=True, help="Such as smolvlm. Repeatable."),
+    click.option(
+        "--reader",
+        shell_complete=completing.plugins("reader"),
+        multiple=True,
+        required=True,
+        help="Such as smolvlm. Repeatable.",
+    ),
     click.option("--k", required=True, help="Passages in a prompt: 1,3,5. 0 is closed book."),
     click.option(
         "--slots",
         help="Where gold goes: first,middle,last (the default), all, a number, native or none.",
     ),
-    click.option("--dataset", help="By default the only imported one, else demo."),
-    click.option("--retriever", help="By default the dataset's own ranking, else dense."),
+    click.option(
+        "--dataset",
+        shell_complete=completing.datasets,
+        help="By default the only imported one, else demo.",
+    ),
+    click.option(
+        "--retriever",
+        shell_complete=completing.plugins("retriever"),
+        help="By default the dataset's own ranking, else dense.",
+    ),
     click.option("--depth", type=int, help="Candidates a question: 50, or more for a large k."),
-    click.option("--intervention", multiple=True, help="An arm, or a chain a+b. Repeatable."),
+    click.option(
+        "--intervention",
+        shell_complete=completing.plugins("intervention"),
+        multiple=True,
+        help="An arm, or a chain a+b. Repeatable.",
+    ),
     click.option("--template", help="question-first (the default), question-last or a file."),
-    click.option("--scorer", help="By default the dataset's own."),
+    click.option(
+        "--scorer",
+        shell_complete=completing.plugins("scorer"),
+        help="By default the dataset's own.",
+    ),
     click.option(
         "--distractors",
         type=click.Choice(["answer-free", "as-retrieved"]),
@@ -35,7 +59,12 @@ _OPTIONS = [
     click.option("--limit", type=int, help="A sample of this many questions."),
     click.option("--sample-seed", type=int, help="Seeds the sample and its order. By default 0."),
     click.option("--questions", metavar="FILE", help="Question ids, one a line."),
-    click.option("--control", metavar="EXPERIMENT", help="A text-only experiment to compare with."),
+    click.option(
+        "--control",
+        metavar="EXPERIMENT",
+        shell_complete=completing.experiments,
+        help="A text-only experiment to compare with.",
+    ),
     click.option("--until-decided", is_flag=True, help="Stop each comparison once it is decided."),
     click.option("--margin", type=float, help="Points that count as no effect. By default 10."),
     click.option("--priority", type=click.IntRange(-(10**6), 10**6), help="Higher runs first."),
@@ -88,14 +117,14 @@ def experiments(format_: str) -> None:
 
 
 @click.command(epilog="Example: tracker cancel first-try")
-@click.argument("name")
+@click.argument("name", shell_complete=completing.experiments)
 def cancel(name: str) -> None:
     """Stop an experiment. What is finished stays, and `retry NAME` resumes it."""
     out(f"Cancelled {current_tracker().cancel(name)} jobs of {name}.")
 
 
 @click.command(epilog="Example: tracker retry first-try")
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completing.experiments)
 def retry(name: str | None) -> None:
     """Queue failed jobs again; with NAME, that experiment's cancelled jobs too."""
     count = current_tracker().retry(name)
@@ -103,7 +132,7 @@ def retry(name: str | None) -> None:
 
 
 @click.command("continue", epilog="Example: tracker continue quick-look")
-@click.argument("name")
+@click.argument("name", shell_complete=completing.experiments)
 def continue_(name: str) -> None:
     """Run the stopped comparisons of an --until-decided experiment to the last question."""
     current_tracker().continue_to_end(name)
@@ -111,8 +140,13 @@ def continue_(name: str) -> None:
 
 
 @click.command(epilog="Example: tracker rescore first-try --scorer containment")
-@click.argument("name", required=False)
-@click.option("--scorer", required=True)
+@click.argument("name", required=False, shell_complete=completing.experiments)
+@click.option(
+    "--scorer",
+    shell_complete=completing.plugins("scorer"),
+    required=True,
+    help="Such as containment.",
+)
 def rescore(name: str | None, scorer: str) -> None:
     """Score stored answers with another scorer. No model runs and no score is overwritten."""
     label, count = current_tracker().rescore(name, scorer)

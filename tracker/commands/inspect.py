@@ -2,6 +2,7 @@
 
 import click
 
+from tracker.commands import completing
 from tracker.commands.printing import format_option, out, rows_out
 from tracker.current import current_tracker, registry_of
 from tracker.errors import TrackerError
@@ -22,13 +23,15 @@ def sql(query: str, format_: str) -> None:
 
 @click.command(epilog="Example: tracker show --question bird-0007 --k 5 --position last")
 @click.argument("prediction_id", type=click.IntRange(1, 2**62), required=False)
-@click.option("--experiment", help="By default the newest.")
+@click.option("--experiment", shell_complete=completing.experiments, help="By default the newest.")
 @click.option("--question", help="A question's id. By default the first that was answered.")
-@click.option("--k", type=int)
+@click.option("--k", type=int, help="Only this number of passages.")
 @click.option(
-    "--position", type=click.Choice(["first", "middle", "last", "other", "native", "none"])
+    "--position",
+    type=click.Choice(["first", "middle", "last", "other", "native", "none"]),
+    help="Only with gold here.",
 )
-@click.option("--intervention")
+@click.option("--intervention", help="Only this arm. The baseline is none.")
 def show(
     prediction_id: int | None,
     experiment: str | None,

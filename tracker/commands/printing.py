@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from tracker.store.progress import Status
 
 format_option = click.option(
-    "--format", "format_", type=click.Choice(["table", "csv", "json"]), default="table"
+    "--format",
+    "format_",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    help="By default table.",
 )
 
 

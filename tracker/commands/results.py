@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracker.analysis.outputs import FORMATS, INTERVALS, format_of
+from tracker.commands import completing
 from tracker.commands.printing import note, out
 from tracker.current import current_tracker
 from tracker.errors import TrackerError
@@ -58,7 +59,7 @@ def deliver(
 
 
 @click.command(epilog="Example: tracker report first-try --output report.html --figures figures")
-@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=completing.experiments)
 @report_options
 @_scorer
 @_table
@@ -90,8 +91,8 @@ def report(
 
 
 @click.command(epilog="Example: tracker compare question-first-run question-last-run")
-@click.argument("a")
-@click.argument("b")
+@click.argument("a", shell_complete=completing.experiments)
+@click.argument("b", shell_complete=completing.experiments)
 @report_options
 @_scorer
 @_table
@@ -114,11 +115,11 @@ def compare(
     help="% of questions right at just one of the two slots. By default the gap plus 7.",
 )
 @click.option("--power", "power_", default=0.8, show_default=True, help="Chance to find the gap.")
-@click.option("--alpha", default=0.05, show_default=True)
+@click.option("--alpha", default=0.05, show_default=True, help="Chance of a false claim.")
 @click.option(
     "--tests", type=click.IntRange(1, 10**6), default=1, help="Tests in the report. By default 1."
 )
-@click.option("--questions-per-entity", default=1.0, show_default=True)
+@click.option("--questions-per-entity", default=1.0, show_default=True, help="On average.")
 @click.option("--correlation", default=0.1, show_default=True, help="Within an entity.")
 def power(
     gap: float,

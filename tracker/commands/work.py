@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tracker.commands import completing
 from tracker.commands.printing import (
     duration,
     format_option,
@@ -48,7 +49,12 @@ def finish(ok: bool, statuses: Sequence["Status"]) -> None:
 @click.command(epilog="Example: tracker work --gpus all")
 @click.option("--watch", is_flag=True, help="Stay, and wait for more jobs.")
 @click.option("--reader", multiple=True, help="Only this reader's jobs. Repeatable.")
-@click.option("--experiment", multiple=True, help="Only this experiment's jobs. Repeatable.")
+@click.option(
+    "--experiment",
+    shell_complete=completing.experiments,
+    multiple=True,
+    help="Only this experiment's jobs. Repeatable.",
+)
 @click.option(
     "--gpus",
     help="A worker on each of these GPUs: 0,1 or all. With --slurm, GPUs a worker (by default 1).",
@@ -89,7 +95,7 @@ def work(
         raise click.UsageError(f"--{given[0]} needs --slurm")
     if not watch and not tracker.database.exists():
         return note(f"Nothing is queued. Start with `{program()} enqueue`.")
-    waiting = {(s.experiment, s.work) for s in tracker.status() if s.state in ("queued", "running")}
+    waiting = {(s.experiment, s.work) for s in tracker.status() if s.is_unfinished}
     ok = on_gpus(tracker.database, launch, gpu_ids(gpus)) if gpus else work_here(**options).ok
     # A ranking that failed earlier is why its experiment's other jobs are still waiting.
     waiting |= {(name, kind) for name, _ in waiting for kind in ("index", "rank")}
@@ -122,7 +128,7 @@ def _submit(launch: Any, gpus: str, workers: int | None, logs: Path | None, **as
 
 
 @click.command(epilog="Example: tracker status")
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completing.experiments)
 @format_option
 def status(name: str | None, format_: str) -> None:
     """Progress, cost so far, time left, and the causes of failures."""

@@ -12,7 +12,7 @@ from tracker.protocol.templates import Template
 from tracker.running import prompts
 from tracker.store import datasets, rankings
 from tracker.store.database import Database
-from tracker.store.datasets import Row
+from tracker.store.schema import Row
 
 _QUESTIONS_AT_ONCE = 256
 

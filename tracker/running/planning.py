@@ -20,7 +20,7 @@ from tracker.running.arms import Arm, chain_of
 from tracker.running.request import Request, load_template
 from tracker.store import datasets, experiments, queue
 from tracker.store.database import Database, serialise
-from tracker.store.datasets import Row
+from tracker.store.schema import Row
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -234,9 +234,10 @@ class Plan:
 def _sample(rows: Sequence[Row], request: Request) -> list[Row]:
     """The chosen questions in running order: whole units, in a seeded random order."""
     by_name = {row.name: row for row in rows}
-    names = list(by_name if request.questions is None else dict.fromkeys(request.questions))
-    if absent := [name for name in names if name not in by_name]:
-        raise TrackerError(f"{len(absent)} listed questions are not in the dataset: {absent[0]!r}")
+    for name, where in (request.questions or {}).items():
+        if name not in by_name:
+            raise TrackerError(f"{where}: the dataset has no question {name!r:.80}")
+    names = list(by_name if request.questions is None else request.questions)
     if not names:
         raise TrackerError("the list of questions is empty")
     if request.limit is not None:

@@ -16,9 +16,9 @@ from tracker.running.calls import Calls
 from tracker.running.scoring import judge
 from tracker.store.answers import Call, Outcome, PredictionRow, ScoreRow
 from tracker.store.database import DatabaseError
-from tracker.store.datasets import Row
 from tracker.store.dialects import to_json
 from tracker.store.experiments import Run
+from tracker.store.schema import Row
 from tracker.text import storable
 
 

@@ -13,7 +13,7 @@ from tracker.protocol.templates import Template
 from tracker.running.arms import Arm
 from tracker.store import datasets
 from tracker.store.database import Database
-from tracker.store.datasets import Row
+from tracker.store.schema import Row
 
 
 class Material(NamedTuple):

@@ -13,7 +13,7 @@ from tracker.running.lease import Lease
 from tracker.running.toolbox import Toolbox, differences, settings_of
 from tracker.store import datasets, queue, rankings
 from tracker.store.database import Database
-from tracker.store.datasets import Row
+from tracker.store.schema import Row
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

@@ -1,12 +1,13 @@
 """What a user asks of an experiment: the options of `enqueue`, of a study entry and of Python."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, get_args
 
 from tracker.errors import TrackerError
+from tracker.files import read_ids, read_text
 from tracker.options import unknown
 from tracker.protocol.cells import check_grid
 from tracker.protocol.contexts import Distractors
@@ -29,7 +30,8 @@ class Request:
     seeds: Sequence[int] = (0,)
     limit: int | None = None
     sample_seed: int = 0
-    questions: Sequence[str] | None = None
+    questions: Mapping[str, str] | None = None
+    """Each id, and where it was listed."""
     control: str | None = None
     until_decided: bool = False
     margin: float = 10.0
@@ -56,8 +58,9 @@ class Request:
                 raise TrackerError(f"{key} must be whole numbers from 0, such as 1,3,5")
             given[key] = tuple(sorted(set(map(int, given[key]))))
         if isinstance(given.get("questions"), str | Path):
-            lines = read_text(Path(given["questions"])).splitlines()
-            given["questions"] = [line.strip() for line in lines if line.strip()]
+            given["questions"] = read_ids(given["questions"])
+        elif "questions" in given:
+            given["questions"] = dict.fromkeys(given["questions"], "the list of questions")
         return cls(**given)
 
     def __post_init__(self) -> None:
@@ -95,15 +98,6 @@ def load_template(name: str) -> Template:
         return Template(**values)
     except (TrackerError, tomllib.TOMLDecodeError) as error:
         raise TrackerError(f"{name}: {error}") from error
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise TrackerError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise TrackerError(f"{path} is not UTF-8 text: save it as UTF-8") from error
 
 
 def _distinct(values: Any) -> tuple[Any, ...]:

@@ -8,12 +8,13 @@ from typing import Any
 
 from tracker.analysis.outputs import INTERVALS
 from tracker.errors import TrackerError
+from tracker.files import read_text
 from tracker.options import unknown
 from tracker.records import QuestionRecord
 from tracker.registry import Registry
 from tracker.running import importing
 from tracker.running.planning import Enqueued, Grid, Plan
-from tracker.running.request import Request, read_text
+from tracker.running.request import Request
 from tracker.store import datasets, experiments
 from tracker.store.database import Database
 

@@ -9,6 +9,7 @@ from tracker.errors import TrackerError
 from tracker.model import Answer
 from tracker.store.dialects import among, insert_rows, to_json
 from tracker.store.schema import (
+    Row,
     calls,
     candidates,
     cells,
@@ -21,8 +22,6 @@ from tracker.store.schema import (
     scores,
     scorings,
 )
-
-Row = sa.Row[Any]
 
 
 class Call(NamedTuple):

@@ -12,9 +12,8 @@ from tracker.options import unknown
 from tracker.records import QuestionRecord
 from tracker.store.database import Database, serialise
 from tracker.store.dialects import among, insert_rows, to_json
-from tracker.store.schema import datasets, experiments, images, passages, questions
+from tracker.store.schema import Row, datasets, experiments, images, passages, questions
 
-Row = sa.Row[Any]
 _PASSAGES = sa.select(passages.c.name, passages.c.text, passages.c.title)
 
 

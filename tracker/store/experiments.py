@@ -13,6 +13,7 @@ from tracker.store.database import serialise
 from tracker.store.dialects import Now, among, insert_rows, to_json
 from tracker.store.queue import UNFINISHED
 from tracker.store.schema import (
+    Row,
     cells,
     environments,
     experiments,
@@ -22,8 +23,6 @@ from tracker.store.schema import (
     samples,
     scorings,
 )
-
-Row = sa.Row[Any]
 
 
 class Run(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from tracker.store.queue import UNFINISHED, Scope
+from tracker.store.queue import UNFINISHED, UNFINISHED_STATES, Scope
 from tracker.store.schema import experiments, jobs, outcomes, questions, runs
 
 _CAUSES_SHOWN = 10
@@ -41,6 +41,10 @@ class Status:
         return next((state for state in order if state in self.jobs), "done")
 
     @property
+    def is_unfinished(self) -> bool:
+        return self.state in UNFINISHED_STATES
+
+    @property
     def seconds_left(self) -> float | None:
         """At the pace so far, with the workers that are on it now."""
         if not self.left or not self.done:
@@ -67,7 +71,7 @@ def statuses(connection: sa.Connection, experiment_id: int | None = None) -> lis
         status.jobs[row.state] = row.jobs
         status.total += row.size
         status.done += row.progress
-        status.left += row.size - row.progress if row.state in ("queued", "running") else 0
+        status.left += row.size - row.progress if row.state in UNFINISHED_STATES else 0
         status.calls += int(row.calls)
         status.tokens += int(row.tokens)
         status.seconds += row.seconds

@@ -13,7 +13,8 @@ from tracker.store.schema import holds, jobs, outcomes, runs, waits
 
 _FREE = {"token": None, "lease_until": None}
 _MINE = sa.and_(jobs.c.id == sa.bindparam("job"), jobs.c.token == sa.bindparam("claim"))
-UNFINISHED = jobs.c.state.in_(("queued", "running"))
+UNFINISHED_STATES = ("queued", "running")
+UNFINISHED = jobs.c.state.in_(UNFINISHED_STATES)
 _others = jobs.alias("others")
 _UNBLOCKED = ~sa.exists().where(
     waits.c.job_id == jobs.c.id, waits.c.on_id == _others.c.id, _others.c.state != "done"

@@ -6,9 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracker.store.dialects import among, insert_rows, to_json
-from tracker.store.schema import candidates, rankings, shards
+from tracker.store.schema import Row, candidates, rankings, shards
 
-Row = sa.Row[Any]
 OWN = "dataset"
 """The name of the ranking that came with a dataset."""
 

@@ -9,6 +9,7 @@ from tracker.options import unknown
 from tracker.store import experiments as stored
 from tracker.store.dialects import among
 from tracker.store.schema import (
+    Row,
     candidates,
     datasets,
     environments,
@@ -21,8 +22,6 @@ from tracker.store.schema import (
     samples,
     scores,
 )
-
-Row = sa.Row[*tuple[Any, ...]]
 
 BUCKETS = ("distractor", "gold", "refused", "nowhere")
 GRADES = (*BUCKETS, "wrong", "right", "unscored")

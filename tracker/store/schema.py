@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import sqlalchemy
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -20,6 +21,8 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
 )
+
+Row = sqlalchemy.Row[*tuple[Any, ...]]
 
 REVISION = "0001"
 VERSION_TABLE = "tracker_version"
