@@ -12,10 +12,20 @@ import tracker
 class Instant(tracker.Reader):
     """Quotes the code of the first or the last passage, so that answers are right and wrong."""
 
+    abilities = ("logprobs", "attention", "independent")
     batch_size = 128
 
     def read(self, prompts: Sequence[tracker.Prompt]) -> list[tracker.Answer]:
-        return [tracker.Answer(_quote(prompt.passages), 1000, 3) for prompt in prompts]
+        return [
+            tracker.Answer(_quote(prompt.passages), 1000, 3, attention=_attention(prompt))
+            for prompt in prompts
+        ]
+
+
+def _attention(prompt: tracker.Prompt) -> tuple[tuple[float, ...], ...] | None:
+    if prompt.reading != "attention":
+        return None
+    return tuple((len(passage.text) / 1e6,) * 150 for passage in prompt.passages)
 
 
 def _quote(passages: Sequence[tracker.Passage]) -> str:

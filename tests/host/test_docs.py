@@ -6,31 +6,16 @@ import shlex
 import tomllib
 from dataclasses import asdict
 
-import click
 import pytest
 import sqlalchemy as sa
 
 import tracker
 from tests import planted
 from tests.cli import ROOT, invoke
+from tests.pages import COMMANDS, ENTRIES, EVERYTHING, PAGES, blocks, page
 from tests.results import VIEWS
 from tracker import hookspecs, testing
-from tracker.commands import main
 from tracker.protocol.templates import Template
-from tracker.registry import Registry
-
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
-EVERYTHING = "\n".join(PAGES.values())
-ENTRIES = Registry().entries
-COMMANDS = main.commands | {name: entry.factory for name, entry in ENTRIES["command"].items()}
-
-
-def page(name):
-    return PAGES[ROOT / "docs" / f"{name}.md"]
-
-
-def blocks(text, language):
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def unnamed(names, text):
@@ -51,17 +36,6 @@ def test_every_link_leads_to_a_file():
     for path, text in PAGES.items():
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
             assert (path.parent / target).exists(), f"{path.name}: {target}"
-
-
-def test_every_command_line_in_the_docs_parses(monkeypatch):
-    monkeypatch.setattr(click.Path, "convert", lambda self, value, *_: value)
-    lines = "".join(blocks(EVERYTHING, "sh")).replace("\\\n", " ").splitlines()
-    typed = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("tracker ")]
-    assert len(typed) > 20
-    for words in typed:
-        while words[0] in ("--db", "--plugin"):
-            words = words[2:]
-        COMMANDS[words[0]].make_context(words[0], words[1:])
 
 
 def test_every_view_is_documented_and_every_query_runs(lab, tmp_path):
