@@ -11,39 +11,54 @@ down_revision = None
 # The views' other SQL is the same on both databases.
 DIALECT_SQL = {
     "sqlite": {
-        # CROSS JOIN fixes the order. Grouping by name lets a filter on it reach the scan.
+        # json_each stands in for a lateral join: one scan a pair of cells, and only for the pairs
+        # that a filter leaves. GROUP BY would sort every score first.
         "paired_counts": """
-            SELECT e.name AS experiment, f.id AS cell_id, g.id AS scoring_id, COUNT(*) AS n,
-                   SUM(a.correct) AS right_first, SUM(b.correct) AS right_last,
-                   SUM(a.correct * b.correct) AS right_both
-            FROM tracker_experiments e
-            CROSS JOIN tracker_scorings g
-            CROSS JOIN tracker_runs r
-            CROSS JOIN tracker_cells f
-            CROSS JOIN tracker_cells l
-            CROSS JOIN tracker_scores a
-            CROSS JOIN tracker_scores b
-            WHERE g.experiment_id = e.id AND r.experiment_id = e.id
-              AND f.run_id = r.id AND f.position = 'first' AND l.position = 'last'
-              AND l.run_id = r.id AND l.arm = f.arm AND l.k = f.k AND l.seed = f.seed
-              AND a.scoring_id = g.id AND a.cell_id = f.id AND a.correct IS NOT NULL
-              AND b.scoring_id = g.id AND b.cell_id = l.id AND b.correct IS NOT NULL
-              AND b.question_id = a.question_id
-            GROUP BY e.name, g.id, f.id""",
+            SELECT f.*,
+                   CAST(json_extract(t.value, '$[0]') AS INTEGER) AS n,
+                   CAST(json_extract(t.value, '$[1]') AS INTEGER) AS right_first,
+                   CAST(json_extract(t.value, '$[2]') AS INTEGER) AS right_last,
+                   CAST(json_extract(t.value, '$[3]') AS INTEGER) AS right_both
+            FROM tracker_scored_cells f
+            JOIN tracker_cells l ON l.run_id = f.run_id AND l.arm = f.intervention
+                                AND l.k = f.k AND l.seed = f.seed AND l.position = 'last'
+            CROSS JOIN json_each((
+                SELECT json_array(json_array(
+                    COUNT(*), SUM(a.correct), SUM(b.correct), SUM(a.correct * b.correct)))
+                FROM tracker_scores a CROSS JOIN tracker_scores b
+                WHERE a.scoring_id = f.scoring_id AND a.cell_id = f.cell_id
+                  AND b.scoring_id = f.scoring_id AND b.cell_id = l.id
+                  AND b.question_id = a.question_id AND a.correct + b.correct IS NOT NULL
+            )) t
+            WHERE f.position = 'first' AND CAST(json_extract(t.value, '$[0]') AS INTEGER) > 0""",
+        "cell_counts": """
+            SELECT c.*, CAST(json_extract(t.value, '$[0]') AS INTEGER) AS made,
+                   CAST(json_extract(t.value, '$[1]') AS INTEGER) AS n,
+                   CAST(json_extract(t.value, '$[2]') AS INTEGER) AS right_answers
+            FROM tracker_scored_cells c
+            CROSS JOIN json_each((
+                SELECT json_array(json_array(COUNT(*), COUNT(s.correct), SUM(s.correct)))
+                FROM tracker_scores s WHERE s.scoring_id = c.scoring_id AND s.cell_id = c.cell_id
+            )) t""",
         "context_items": "json_each(p.passages) item",
+        # DuckDB runs these views too, and its json_extract keeps a string's quotes. An object's
+        # key is plain text in both. `->>` would be shorter, but needs SQLite 3.38.
         "context_columns": """CAST(item.key AS INTEGER) AS slot,
-            json_extract(item.value, '$[0]') AS passage_id,
-            json_extract(item.value, '$[1]') AS is_gold,
-            json_extract(item.value, '$[2]') AS retrieval_rank""",
-        "source_columns": """json_extract(s.source_slots, '$[0]') AS source_slot,
-            json_extract(p.passages, '$[' || json_extract(s.source_slots, '$[0]') || '][0]')
-                AS source_passage_id,
+            (SELECT key FROM json_each(
+                '{' || json_quote(json_extract(item.value, '$[0]')) || ': 0}')) AS passage_id,
+            CAST(json_extract(item.value, '$[1]') AS INTEGER) AS is_gold,
+            CAST(json_extract(item.value, '$[2]') AS INTEGER) AS retrieval_rank""",
+        "source_columns": """CAST(json_extract(s.source_slots, '$[0]') AS INTEGER) AS source_slot,
+            (SELECT key FROM json_each(CASE WHEN s.source_slots IS NOT NULL THEN
+                '{' || json_quote(json_extract(
+                    p.passages, '$[' || json_extract(s.source_slots, '$[0]') || '][0]')) || ': 0}'
+                END)) AS source_passage_id,
             json_array_length(s.source_slots) AS sources""",
     },
     "postgresql": {
         # A FULL JOIN is never a nested loop, so this stays linear under any row estimate.
         "paired_counts": """
-            SELECT f.experiment, f.cell_id, f.scoring_id, t.*
+            SELECT f.*, t.*
             FROM tracker_scored_cells f
             JOIN tracker_cells l ON l.run_id = f.run_id AND l.arm = f.intervention
                                 AND l.k = f.k AND l.seed = f.seed AND l.position = 'last'
@@ -58,6 +73,13 @@ DIALECT_SQL = {
                            WHERE scoring_id = f.scoring_id AND cell_id = l.id) b USING (question_id)
             ) t
             WHERE f.position = 'first' AND t.n > 0""",
+        "cell_counts": """
+            SELECT c.*, t.*
+            FROM tracker_scored_cells c
+            CROSS JOIN LATERAL (
+                SELECT COUNT(*) AS made, COUNT(s.correct) AS n, SUM(s.correct) AS right_answers
+                FROM tracker_scores s WHERE s.scoring_id = c.scoring_id AND s.cell_id = c.cell_id
+            ) t""",
         "context_items": "json_array_elements(p.passages) WITH ORDINALITY item(value, number)",
         "context_columns": """CAST(item.number - 1 AS INTEGER) AS slot,
             item.value ->> 0 AS passage_id,

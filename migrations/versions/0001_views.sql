@@ -22,26 +22,19 @@ WHERE s.correct IS NOT NULL;
 
 CREATE VIEW v_accuracy AS
 SELECT c.experiment, c.dataset, c.reader, c.retriever, c.template, c.scorer, c.k, c.seed,
-       c.intervention, c.slot, c.position,
-       (SELECT COUNT(s.correct) FROM tracker_scores s
-        WHERE s.scoring_id = c.scoring_id AND s.cell_id = c.cell_id) AS n,
-       (SELECT CAST(SUM(s.correct) AS DOUBLE PRECISION) / COUNT(s.correct) FROM tracker_scores s
-        WHERE s.scoring_id = c.scoring_id AND s.cell_id = c.cell_id) AS accuracy,
-       (SELECT COUNT(*) - COUNT(s.correct) FROM tracker_scores s
-        WHERE s.scoring_id = c.scoring_id AND s.cell_id = c.cell_id) AS unscored
-FROM tracker_scored_cells c
-WHERE EXISTS (SELECT 1 FROM tracker_scores s
-              WHERE s.scoring_id = c.scoring_id AND s.cell_id = c.cell_id);
+       c.intervention, c.slot, c.position, c.n,
+       CAST(c.right_answers AS DOUBLE PRECISION) / c.n AS accuracy, c.made - c.n AS unscored
+FROM ({cell_counts}) c
+WHERE c.made > 0;
 
 CREATE VIEW v_position_gap AS
-SELECT t.experiment, c.dataset, c.reader, c.retriever, c.template, c.scorer, c.k, c.seed,
-       c.intervention, t.n,
+SELECT t.experiment, t.dataset, t.reader, t.retriever, t.template, t.scorer, t.k, t.seed,
+       t.intervention, t.n,
        CAST(t.right_first AS DOUBLE PRECISION) / t.n AS accuracy_first,
        CAST(t.right_last AS DOUBLE PRECISION) / t.n AS accuracy_last,
        CAST(t.right_first - t.right_last AS DOUBLE PRECISION) / t.n AS gap,
        t.right_first - t.right_both AS first_only, t.right_last - t.right_both AS last_only
-FROM ({paired_counts}) t
-JOIN tracker_scored_cells c ON c.cell_id = t.cell_id AND c.scoring_id = t.scoring_id;
+FROM ({paired_counts}) t;
 
 CREATE VIEW v_amplification AS
 WITH controls AS (
