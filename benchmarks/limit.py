@@ -44,7 +44,7 @@ def _vision_operations(engine: Engine, image: PreparedImage) -> int:
     # The counter does not see into a fused attention kernel.
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         engine.decoder.features(image)
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())
 
 
 def operations_a_second(engine: Engine) -> float:

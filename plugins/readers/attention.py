@@ -62,7 +62,7 @@ class SplitAttention:
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         """Queries and the result are (rows, heads, size)."""
         heads, group, size = self._shape
-        by_member = queries.unflatten(1, (heads, group)).transpose(1, 2).contiguous()
+        by_member = torch.unflatten(queries, 1, (heads, group)).transpose(1, 2).contiguous()
         packed = by_member.index_select(0, self._source)
         outputs, log_sums = self._kernel(packed, keys, values, scale)
         weights = (log_sums.take(self._parts) + self._padding).softmax(-1)

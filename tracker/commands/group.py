@@ -1,5 +1,7 @@
 """The command group: global options, plugins' commands, and errors without tracebacks."""
 
+import atexit
+import gc
 import logging
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,13 @@ from tracker.terminal import log_to_stderr, printable
 
 
 class Group(click.Group):
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        # As a program: by default the collector spends a fifth of a short command, and more of an
+        # import, on objects that stay.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*self.commands, *registry_of(ctx).entries["command"]})
 

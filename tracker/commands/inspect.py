@@ -1,5 +1,7 @@
 """Commands that look at what is stored or installed."""
 
+from contextlib import closing
+
 import click
 
 from tracker.commands import completing
@@ -11,11 +13,15 @@ from tracker.errors import TrackerError
 @click.command(epilog='Example: tracker sql "SELECT reader, k, gap FROM v_position_gap"')
 @click.argument("query")
 @format_option
-def sql(query: str, format_: str) -> None:
+@click.pass_context
+def sql(ctx: click.Context, query: str, format_: str) -> None:
     """Run one read-only query."""
+    # Not through `Tracker`, whose imports take longer than most queries.
+    from tracker.store.database import Database
     from tracker.store.query import select
 
-    with select(current_tracker().database, query) as (columns, rows):
+    database = ctx.with_resource(closing(Database(ctx.find_root().params["db"])))
+    with select(database, query) as (columns, rows):
         if format_ == "json" and len(set(columns)) < len(columns):
             raise TrackerError("two columns have the same name: rename one with AS")
         rows_out(format_, columns, rows)
