@@ -37,6 +37,10 @@ class Entry:
     code: str
     """A hash of a user's source, so that an edit makes a new plugin. Built-ins have versions."""
 
+    @property
+    def summary(self) -> str:
+        return (self.factory.__doc__ or "").strip().partition("\n")[0]
+
 
 @dataclass(frozen=True)
 class Built(Generic[P]):
@@ -85,8 +89,7 @@ class Registry:
                     f"{key}={'(required)' if each.default is each.empty else each.default}"
                     for key, each in accepted.items()
                 )
-                summary = (entry.factory.__doc__ or "").strip().partition("\n")[0]
-                rows.append((kind, name, entry.origin, options, summary))
+                rows.append((kind, name, entry.origin, options, entry.summary))
         return rows
 
     def _add(self, origin: str, load: Callable[[], tuple[object, str]]) -> None:

@@ -27,6 +27,10 @@ from tracker_plugins.importers.rankings import plain_ranking
 from tracker_plugins.importers.tables import EXTENSIONS, Table
 
 _CONVERTIBLE = (".json", ".xlsx", ".xls", ".ods")
+_MISSING = {
+    "questions": "Rename that file, or import it in place of the folder.",
+    "passages": "Put one there, with the columns id and text: the passages that prompts draw on.",
+}
 
 
 class Plain(Importer):
@@ -40,7 +44,7 @@ class Plain(Importer):
             return bool(_candidates(path, "questions") or _candidates(path, "passages"))
         return (
             path.is_file()
-            and "questions" in path.name.lower()
+            and ("questions" in path.name.lower() or _is_beside_passages(path))
             and not LostInTheMiddle().recognises(source)
         )
 
@@ -83,9 +87,15 @@ class Plain(Importer):
         for name in dict.fromkeys(question.image for question in questions):
             if name and (data := images.read(name)) is not None:
                 yield ImageRecord(name, data)
+        yield from images.notes()
         passage_table.unknown_columns.discard("entity")  # part of the layout, though unused
         yield from question_table.notes()
         yield from passage_table.notes()
+
+
+def _is_beside_passages(path: Path) -> bool:
+    tables = (*EXTENSIONS, *_CONVERTIBLE)
+    return extension(path) in tables and bool(_candidates(path.parent, "passages"))
 
 
 def _candidates(folder: Path, table: str) -> list[Path]:
@@ -111,7 +121,7 @@ def _file(folder: Path, table: str) -> Path | None:
 def _required_file(folder: Path, table: str) -> Path:
     if found := _file(folder, table):
         return found
-    raise TrackerError(f"{folder} has no {table}.jsonl, .csv, .tsv or .parquet.")
+    raise TrackerError(f"{folder} has no {table}.jsonl, .csv, .tsv or .parquet. {_MISSING[table]}")
 
 
 def _passages(table: Table, ids: Ids) -> Iterator[PassageRecord]:

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -64,6 +65,26 @@ def test_the_dataset_is_the_only_one_else_demo_else_an_error(db, tmp_path):
 def test_an_experiment_with_no_question_left_fails(lab, db):
     result = invoke(db, "run", "--reader", "planted", "--k", 40, status=1)
     assert "every question is excluded" in result.stderr and "too few distractors" in result.stderr
+
+
+def test_a_global_option_after_the_command_is_told_where_to_go(db):
+    assert "--db goes before the command" in invoke(db, "status", "--db", db, status=2).stderr
+
+
+def test_a_table_of_any_name_imports_with_its_photos_one_folder_down(db, tmp_path):
+    folder = planted.write_dataset(tmp_path / "mine", questions=2, images=True)
+    table = (folder / "questions.jsonl").rename(folder / "birds.jsonl")
+    (folder / "photos").mkdir()
+    for image in folder.glob("*.png"):
+        image.rename(folder / "photos" / image.name)
+    assert "import it in place of the folder" in invoke(db, "import", "a", folder, status=1).stderr
+    said = invoke(db, "import", "a", table).stdout
+    assert "2 images" in said and "taken from photos" in said
+    shutil.copytree(folder / "photos", folder / "small")
+    refusal = invoke(db, "import", "b", table, status=1).stderr
+    assert "0.png could be photos/0.png or small/0.png" in refusal
+    assert "does not exist" in invoke(db, "import", "c", folder / "absent", status=1).stderr
+    assert "plain: A folder" in invoke(db, "import", "d", folder / "small", status=1).stderr
 
 
 def test_reading_creates_no_database(db):

@@ -36,6 +36,12 @@ class Group(click.Group):
         log_to_stderr(logging.DEBUG if ctx.params["debug"] else logging.INFO)
         try:
             return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if any(error.option_name in each.opts for each in self.params):
+                example = f"{ctx.command_path} {error.option_name} ... {ctx.invoked_subcommand} ..."
+                error.message = f"{error.option_name} goes before the command: {example}"
+                error.possibilities = None
+            raise
         except BrokenPipeError:
             raise
         except (TrackerError, OSError) as error:

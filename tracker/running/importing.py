@@ -1,6 +1,7 @@
 """Storing what an importer yields, all or nothing, after the checks that span records."""
 
 import hashlib
+import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -39,20 +40,23 @@ def choose_importer(
 ) -> Built[Importer]:
     if spec:
         return registry.build(Importer, spec)
-    known, fitting = [], []
+    known, fitting = {}, []
     for name in registry.entries["importer"]:
         try:
             built = registry.build(Importer, name)
         except TrackerError:  # it needs options, so it can only be asked for by name
             continue
         if built.plugin.rankings_only == rankings_only:
-            known.append(name)
+            known[name] = registry.entries["importer"][name].summary
             fitting += [built] if built.plugin.recognises(source) else []
     if len(fitting) == 1:
         return fitting[0]
-    names = ", ".join([each.spec for each in fitting] or known)
-    problem = "it fits several formats" if fitting else "it is missing, or in no known format"
-    raise TrackerError(f"cannot import {source}: {problem} ({names}). Name one with --format.")
+    if fitting:
+        names = ", ".join(each.spec for each in fitting)
+        raise TrackerError(f"{source} fits several formats ({names}). Name one with --format.")
+    problem = "is in no known format" if os.path.exists(source) else "does not exist"
+    listed = "".join(f"\n  {name}: {summary}" for name, summary in known.items())
+    raise TrackerError(f"{source} {problem}. These can be imported, or named by --format:{listed}")
 
 
 def import_dataset(
@@ -180,6 +184,10 @@ class _Import:
         broken = [self.undecodable[name] for name in lacking if name in self.undecodable]
         self.notes += _note(missing, "with a missing image, which experiments will exclude")
         self.notes += _note(broken, "with an unreadable image, which experiments will exclude")
+        if lacking:
+            self.notes.append(
+                "To include them, mend the images, `remove dataset` and import again."
+            )
         self.notes += _note(unanswered, "whose gold passage lacks the answer as whole words")
 
     def _placed(self, question: QuestionRecord) -> tuple[QuestionRecord, str | None, str]:
