@@ -8,6 +8,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
 def shared(relative):
+    __tracebackhide__ = True  # so that a skip names the test
     path = SHARED / relative
     if not path.exists():
         pytest.skip(f"needs ../shared/{relative}")

@@ -22,7 +22,8 @@ from tests.readers.support import (
 from tests.tiny_models import IMAGE_FAMILIES, OTHER_IMAGE_FAMILIES, build, noise_image
 from tracker import OutOfMemory, Part, Prompt, TrackerError
 from tracker_plugins.readers import kernels
-from tracker_plugins.readers.architectures import SHARED_TEXT_MODELS, Decoder
+from tracker_plugins.readers.architectures import SHARED_TEXT_MODELS
+from tracker_plugins.readers.decoder import Decoder
 
 reused = cache(loaded)
 MOE = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}

@@ -100,10 +100,12 @@ def test_latex_compiles(report, tmp_path):
         pytest.skip("needs pdflatex")
     body = report.render("latex")
     assert r"\textbackslash{}input\{x\}" in body
-    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "r.tex").write_text(f"{preamble}\n{body}\\end{{document}}")
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "r.tex"]
     subprocess.run(command, cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
+    overflows = re.findall(r"Overfull .hbox \((\d+)", (tmp_path / "r.log").read_text("latin-1"))
+    assert all(int(points) < 100 for points in overflows), "a table runs off the page"
 
 
 def test_every_figure_is_saved_whatever_the_names_hold(report, tmp_path):

@@ -87,10 +87,12 @@ def latex_text(text: str) -> str:
 
 
 def latex_table(table: Table, notes: Sequence[str]) -> str:
-    """Needs the booktabs package."""
+    """Needs the packages booktabs and graphicx."""
     grid = _markup(table, "latex_raw", latex_text)
     for rule in ("toprule", "midrule", "bottomrule"):
         grid = grid.replace("\n\\hline\n", f"\n\\{rule}\n", 1)
+    # Shrunk only where it would run into the margin.
+    grid = rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{{grid}}}"
     caption = latex_text(" ".join(filter(None, [f"{table.title}.", table.note, *notes])))
     head = f"\\caption{{{caption}}}\n\\label{{tab:{table.name}}}"
     return f"\\begin{{table}}\n\\centering\\small\n{head}\n{grid}\n\\end{{table}}"

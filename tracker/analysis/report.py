@@ -139,7 +139,7 @@ class Report:
         yield from map(formats.markdown_text, self.notes)
 
     def _latex(self, tables: Sequence[Table], whole: bool) -> Iterator[str]:
-        yield r"% Needs \usepackage{booktabs}."
+        yield r"% Needs \usepackage{booktabs,graphicx}."
         if whole:
             yield from map(formats.latex_text, [*self.findings, *self.notes])
         for table in tables:
