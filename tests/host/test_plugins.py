@@ -115,6 +115,13 @@ def test_a_reranker_of_another_revision_is_not_mixed_in(
     assert count(lab) == before > 0
 
 
+def test_an_intervention_without_a_stage_is_refused(lab, db, open_tracker, plugin_file):
+    source = "class Idle(tracker.Intervention):\n    def arange(self, q, passages): return passages"
+    tracker = open_tracker(db, plugin_file("intervention", "idle", source))
+    with pytest.raises(TrackerError, match="idle defines none of rerank, arrange"):
+        tracker.enqueue(reader="planted", k=2, intervention="idle")
+
+
 def test_an_unknown_id_is_named_with_its_file_and_line(lab, tmp_path):
     (tmp_path / "ids.txt").write_text("q1\n\nq999\n")
     with pytest.raises(TrackerError, match=r"ids\.txt, line 3: .*'q999'"):

@@ -39,6 +39,7 @@ def finish(ok: bool, statuses: Sequence["Status"]) -> None:
         note(f"Failed: {problem}")
     if any("failed" in status.jobs for status in failed):
         note(f"Once the cause is mended: `{program()} retry`, then `{program()} work`.")
+        note("An edit makes a plugin a new one: after that, `run` or `enqueue` again instead.")
     cancelled = {status.experiment for status in statuses if "cancelled" in status.jobs}
     for name in cancelled:
         note(f"{name} was cancelled: `{program()} retry {name}` resumes it.")

@@ -26,6 +26,9 @@ class Arm:
             stage: [link for link in links if overrides(link.plugin, Intervention, stage)]
             for stage in STAGES
         }
+        for link in links:  # or a misspelt method would pass for an arm without effect
+            if not any(link in each for each in self.stages.values()):
+                raise PluginError(f"intervention {link.spec} defines none of {', '.join(STAGES)}")
 
     @property
     def default_slots(self) -> Sequence[str]:
