@@ -177,7 +177,8 @@ def test_an_import_says_what_is_wrong_and_experiments_exclude_it(open_tracker, t
     passages = folder / "passages.jsonl"
     passages.write_text(passages.read_text().replace("c2x", "lost"))
     tracker = open_tracker(tmp_path / "a.db")
-    missing, unreadable, unanswered = tracker.import_dataset("d", folder).notes
+    missing, unreadable, advice, unanswered = tracker.import_dataset("d", folder).notes
+    assert "import again" in advice
     assert "missing image" in missing and "0.png" in missing
     assert "unreadable" in unreadable and "1.png" in unreadable
     assert "lacks the answer" in unanswered and unanswered.endswith("q2")
