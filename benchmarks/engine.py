@@ -82,8 +82,14 @@ def measure(options: argparse.Namespace, folder: Path) -> tuple[dict[str, list[R
             print(*tracker.sql("SELECT k, n, gap FROM v_position_gap") if stopping else ())
         rounds["tracker"].append(Round(cost, reading, job["answers"]))
         print(f"The tracker took {cost.seconds:.1f} s.", flush=True)
+        patience = options.stop_at * cost.seconds
         for side, python in peers.items():
-            cost = timed(python, PEERS, side, prompts, answers, environment=VLLM_ENVIRONMENT)
+            command = python, PEERS, side, prompts, answers
+            try:
+                cost = timed(*command, environment=VLLM_ENVIRONMENT, patience=patience)
+            except TimeoutError as error:
+                print(f"{side} {error}, {options.stop_at:g} times the tracker's time.")
+                continue
             texts, reading = json.loads(answers.read_text())
             rounds[side].append(Round(cost, reading, texts))
     return rounds, job["limit_seconds"]
@@ -121,6 +127,7 @@ def main() -> None:
     parser.add_argument("--study", type=Path, help="a study file of one dataset, instead of `run`")
     parser.add_argument("--rounds", type=int, default=1, help="the sides take turns")
     parser.add_argument("--vllm", metavar="PYTHON", help="of the environment that holds vLLM")
+    parser.add_argument("--stop-at", type=float, default=100, help="a peer's ratio, at most")
     parser.add_argument("--no-loop", action="store_true")
     options, rest = parser.parse_known_args()
     options.rest = rest

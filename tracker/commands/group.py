@@ -39,8 +39,8 @@ class Group(click.Group):
         except click.NoSuchOption as error:
             if any(error.option_name in each.opts for each in self.params):
                 example = f"{ctx.command_path} {error.option_name} ... {ctx.invoked_subcommand} ..."
-                error.message = f"{error.option_name} goes before the command: {example}"
-                error.possibilities = None
+                advice = f"{error.option_name} goes before the command: {example}"
+                raise click.UsageError(advice, ctx) from error
             raise
         except BrokenPipeError:
             raise
