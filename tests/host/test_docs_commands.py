@@ -8,7 +8,7 @@ import pytest
 
 from tests import format_samples
 from tests.cli import ROOT, invoke
-from tests.pages import COMMANDS, PAGES, blocks
+from tests.pages import COMMANDS, EVERYTHING, PAGES, blocks
 from tests.readers.support import folder as tiny
 from tests.readers.support import prompt
 from tracker_plugins.readers import hf
@@ -71,6 +71,11 @@ def _small_world(tmp_path, monkeypatch):
     format_samples.infoseek(Path("m2kr"))
     ids = format_samples.infoseek_question_id, format_samples.infoseek_passage_id
     format_samples.flmr(Path("report.json"), 6, *ids)
+
+
+def test_the_commands_are_found():
+    """Or the test below would have no page to run, and pass."""
+    assert len(commands(EVERYTHING)) > 20
 
 
 @pytest.mark.parametrize(
